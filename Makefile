@@ -1,0 +1,90 @@
+# `make` builds build/sbx. See the README for the other targets.
+BUILD ?= build
+LUA ?= lua5.4
+CFLAGS ?= -O2 -g
+STRIP_LUA ?= strip
+
+# Expanded late, so that `make setup demo` finds what `setup` has just installed.
+LUA_PACKAGE = $(shell pkg-config --exists lua5.4 && echo lua5.4 || echo lua)
+COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -Iengine -I$(BUILD)/generated \
+	$(shell pkg-config --cflags $(LUA_PACKAGE) mount libcap)
+HARDENING = -fstack-protector-strong -fstack-clash-protection -fPIC -fvisibility=hidden
+# Each shared library adds to every start, so one is linked only where there is no archive.
+archive = $(firstword $(wildcard $(shell $(CC) -print-file-name=lib$(1).a)) -l$(1))
+LIBRARIES = $(call archive,$(LUA_PACKAGE)) $(call archive,cap) -lmount -lm
+
+SOURCES := $(filter-out engine/tools/%,$(wildcard engine/*/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/embedded.o
+MODULES := $(sort $(shell find lua/sbx recipes -name '*.lua'))
+HELPERS := $(patsubst tests/support/%.c,$(BUILD)/helpers/%,$(wildcard tests/support/*.c))
+
+.DELETE_ON_ERROR:
+.PHONY: all setup demo helpers sanitized test test-vm test-sanitized bench lint print-cflags clean
+
+all: $(BUILD)/sbx $(BUILD)/sbx.so
+
+$(BUILD)/sbx: $(BUILD)/engine/main.o $(OBJECTS)
+	$(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/sbx.so: $(BUILD)/engine/module.o $(OBJECTS)
+	$(CC) $(CFLAGS) -shared -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^ -lcap -lmount
+
+# With `setup` among the goals, nothing is built before it is done, even under -j.
+AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+
+$(BUILD)/%.o: %.c | $(BUILD)/generated/filters.h
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/generated/embedded.o: $(BUILD)/generated/embedded.c
+	$(CC) $(COMPILE_FLAGS) $(HARDENING) -c -o $@ $<
+
+$(BUILD)/generated/embedded.c: engine/tools/embed.lua $(MODULES) $(dir $(MODULES)) | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	@echo "embed Lua > $@"
+	@$(LUA) $< $(STRIP_LUA) $(MODULES) argparse dkjson > $@
+
+$(BUILD)/generated/filters.h: engine/tools/filters.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -o $(@D)/filters $< -lseccomp
+	$(@D)/filters > $@
+
+$(BUILD)/helpers/%: tests/support/%.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -O2 -o $@ $<
+
+helpers: $(HELPERS)
+
+sanitized: | $(AFTER_SETUP)
+	$(MAKE) $(BUILD)/sanitized/sbx BUILD=$(BUILD)/sanitized STRIP_LUA=keep \
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+setup:
+	scripts/setup build $(if $(filter test% bench,$(MAKECMDGOALS)),test) \
+		$(if $(filter test-vm,$(MAKECMDGOALS)),vm) $(if $(filter lint,$(MAKECMDGOALS)),lint)
+
+demo: all
+	@scripts/demo $(BUILD)/sbx
+
+test: all helpers
+	tests/run $(BUILD)/sbx $(SPECS)
+
+test-vm: all helpers
+	tests/run --vm $(BUILD)/sbx $(SPECS)
+
+test-sanitized: all sanitized helpers
+	tests/run $(BUILD)/sanitized/sbx $(SPECS)
+
+bench: all helpers
+	tests/run --bench $(BUILD)/sbx $(BENCH)
+
+lint: $(BUILD)/generated/filters.h
+	scripts/lint
+
+print-cflags: $(BUILD)/generated/filters.h
+	@echo $(COMPILE_FLAGS)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(BUILD)/engine/*.d $(BUILD)/engine/*/*.d)

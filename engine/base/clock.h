@@ -1,0 +1,30 @@
+/* Times as one integer of nanoseconds, which is also how Lua sees them. */
+#ifndef SBX_CLOCK_H
+#define SBX_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define SBX_SECOND INT64_C(1000000000)
+#define SBX_MILLISECOND INT64_C(1000000)
+
+/* A file can carry any date; one past the year 2262 wraps around. */
+static inline int64_t sbx_nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * SBX_SECOND + (uint64_t)time.tv_nsec);
+}
+
+static inline struct timespec sbx_timespec(int64_t nanoseconds)
+{
+    int64_t rest = (nanoseconds % SBX_SECOND + SBX_SECOND) % SBX_SECOND;
+    return (struct timespec){.tv_sec = (nanoseconds - rest) / SBX_SECOND, .tv_nsec = rest};
+}
+
+static inline int64_t sbx_now(clockid_t clock)
+{
+    struct timespec now;
+    (void)clock_gettime(clock, &now);
+    return sbx_nanoseconds(now);
+}
+
+#endif

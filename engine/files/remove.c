@@ -1,0 +1,82 @@
+#include "files/remove.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "files/listing.h"
+
+/* Deeper directories are moved up to the top, which bounds both the stack and the open fds. */
+enum { MAX_DEPTH = 16 };
+
+struct removal {
+    int top;
+    unsigned long hoisted;
+};
+
+/* Opens a doomed directory, after making it one that its owner can empty. */
+static int open_for_emptying(int dir, const char *name)
+{
+    struct stat st;
+    sbx_autoclose int handle = sbx_open(dir, name, O_PATH | O_DIRECTORY, 0);
+    if (handle < 0 || fstat(handle, &st) < 0)
+        return -1;
+    if ((st.st_mode & S_IRWXU) != S_IRWXU)
+        (void)chmod(sbx_fd_path(handle, NULL).text, S_IRWXU);
+    return openat(handle, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int hoist(struct removal *removal, int dir, const char *name)
+{
+    for (;;) {
+        char spare[32];
+        (void)snprintf(spare, sizeof spare, ".deep%lu", removal->hoisted++);
+        if (renameat(dir, name, removal->top, spare) == 0)
+            return 0;
+        if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
+            return -1;
+    }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
+static int remove_entry(struct removal *removal, int dir, const char *name, int depth)
+{
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return -1;
+    /* A mount point gives EBUSY here, so it is never entered. */
+    if (unlinkat(dir, name, AT_REMOVEDIR) == 0)
+        return 0;
+    if (errno != ENOTEMPTY && errno != EEXIST)
+        return -1;
+
+    sbx_autoclose int fd = open_for_emptying(dir, name);
+    if (fd < 0)
+        return -1;
+    if (depth == MAX_DEPTH)
+        return hoist(removal, dir, name);
+    if (depth == 0)
+        removal->top = fd;
+
+    for (bool again = true; again;) {
+        unsigned long hoisted = removal->hoisted;
+        struct sbx_listing listing;
+        sbx_listing_start(&listing, fd);
+        for (const struct dirent64 *entry; (entry = sbx_listing_next(&listing));)
+            if (remove_entry(removal, fd, entry->d_name, depth + 1) < 0)
+                return -1;
+        again = depth == 0 && hoisted != removal->hoisted;
+    }
+    return unlinkat(dir, name, AT_REMOVEDIR);
+}
+
+int sbx_remove_tree(int dir, const char *name)
+{
+    struct removal removal = {.top = -1};
+    return remove_entry(&removal, dir, name, 0);
+}

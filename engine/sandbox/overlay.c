@@ -1,0 +1,78 @@
+#include "sandbox/overlay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+
+#include "base/fd.h"
+#include "sandbox/mounts.h"
+
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
+/* Opens PATH, if there is one, and adds its descriptor to the list in OPTION. */
+static int add_layer(int scratch, const char *path, int *fd, char option[static 32])
+{
+    if (!path)
+        return 0;
+    *fd = sbx_open(scratch, path, O_PATH | O_DIRECTORY, 0);
+    char *end = option;
+    while (*end)
+        end++;
+    (void)snprintf(end, 16, "%s%d", end > option ? ":" : "", *fd);
+    return *fd;
+}
+
+int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
+{
+    char lowerdir[32] = "";
+    char upperdir[32] = "";
+    char workdir[32] = "";
+    sbx_autoclose int patch = -1;
+    sbx_autoclose int source = -1;
+    sbx_autoclose int upper = -1;
+    sbx_autoclose int work = -1;
+    if (add_layer(scratch, step->patch, &patch, lowerdir) < 0 ||
+        add_layer(scratch, step->source, &source, lowerdir) < 0 ||
+        add_layer(scratch, step->upper, &upper, upperdir) < 0 ||
+        add_layer(scratch, step->work, &work, workdir) < 0)
+        return -1;
+
+    /* Kernels are built with different defaults, and a layer must mean the same on all of them. */
+    struct sbx_setting settings[10] = {{"lowerdir", lowerdir}, {"metacopy", "off"}, {"xino", "on"}};
+    struct sbx_setting *next = settings + 3;
+    *next++ = privileged ? (struct sbx_setting){"redirect_dir", "on"}
+                         : (struct sbx_setting){"userxattr", NULL};
+    if (step->upper) {
+        *next++ = (struct sbx_setting){"upperdir", upperdir};
+        *next++ = (struct sbx_setting){"workdir", workdir};
+        *next++ = (struct sbx_setting){"index", "off"};
+        *next = (struct sbx_setting){"volatile", NULL}; /* or each copy-up waits for the disk */
+    }
+    return sbx_mount_new("overlay", settings, step->flags | (step->upper ? 0 : SBX_READ_ONLY));
+}
+
+bool sbx_overlay_fits(const char *directory)
+{
+    struct statfs filesystem;
+    sbx_autoclose int fd = directory ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                                     : memfd_create("probe", MFD_CLOEXEC);
+    if (fd < 0 || fstatfs(fd, &filesystem) < 0)
+        return false;
+    switch (filesystem.f_type) {
+    case OVERLAYFS_SUPER_MAGIC:
+    case NFS_SUPER_MAGIC:
+    case ECRYPTFS_SUPER_MAGIC:
+    case V9FS_MAGIC:
+    case FUSE_SUPER_MAGIC:
+        return false;
+    default:
+        /* Without user.* attributes (tmpfs before Linux 6.6) it mounts, and then rmdir fails. */
+        return fgetxattr(fd, "user.sbx.probe", NULL, 0) >= 0 || errno != ENOTSUP;
+    }
+}

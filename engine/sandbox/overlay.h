@@ -1,0 +1,19 @@
+/* Kernel overlayfs. */
+#ifndef SBX_OVERLAY_H
+#define SBX_OVERLAY_H
+
+#include <stdbool.h>
+
+#include "sandbox/plan.h"
+
+/*
+ * Returns the step's overlay as a mount that is not attached yet, or -1 with errno set.
+ * The working directory must be /proc/self/fd: layers are named by descriptor, so that no
+ * character in a path can be taken for part of a mount option.
+ */
+int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged);
+
+/* Whether an ordinary user can keep an upper layer in DIRECTORY, or in memory if that is NULL. */
+bool sbx_overlay_fits(const char *directory);
+
+#endif

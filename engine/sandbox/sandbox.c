@@ -1,0 +1,101 @@
+#include "sandbox/sandbox.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/fd.h"
+#include "sandbox/init.h"
+#include "sandbox/wire.h"
+
+int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return sbx_fail(err, errno, "make a socket pair");
+    sbx_autoclose int ours = ends[0];
+    sbx_autoclose int theirs = ends[1];
+    struct sbx_namespaces wanted = {namespaces, geteuid(), getegid()};
+
+    /* Init makes the other namespaces itself, while the launcher goes on planning. */
+    sandbox->init = sbx_fork(CLONE_NEWPID | (namespaces & CLONE_NEWUSER));
+    if (sandbox->init < 0)
+        return sbx_fail(err, errno, "make a %s namespace",
+                        namespaces & CLONE_NEWUSER ? "user" : "PID");
+    if (sandbox->init == 0)
+        sbx_init_main(theirs, &wanted);
+    sandbox->socket = sbx_take_fd(&ours);
+    return 0;
+}
+
+static int attach(struct sbx_wire *wire, const int *fds, int64_t count, struct sbx_error *err)
+{
+    if (count > SBX_MAX_FDS)
+        return sbx_fail(err, EMFILE, "pass more than %d descriptors to a sandbox", SBX_MAX_FDS);
+    for (wire->fd_count = 0; wire->fd_count < count; wire->fd_count++)
+        wire->fds[wire->fd_count] = fds[wire->fd_count];
+    return 0;
+}
+
+static int request(struct sbx_sandbox *sandbox, enum sbx_request kind, struct sbx_wire *wire,
+                   struct sbx_error *err)
+{
+    if (sbx_wire_send(sandbox->socket, kind, wire) < 0 && errno != EPIPE && errno != ECONNRESET)
+        return sbx_fail(err, errno, "send a request to the sandbox");
+    return 0;
+}
+
+int sbx_sandbox_build(struct sbx_sandbox *sandbox, struct sbx_plan *plan, const int *hold,
+                      int hold_count, struct sbx_error *err)
+{
+    sbx_autorelease struct sbx_wire wire = {0};
+    if (attach(&wire, hold, hold_count, err) < 0)
+        return -err->code;
+    sbx_wire_plan(&wire, plan);
+    return request(sandbox, SBX_REQUEST_BUILD, &wire, err);
+}
+
+int sbx_sandbox_spawn(struct sbx_sandbox *sandbox, struct sbx_command *command, const int *fds,
+                      struct sbx_error *err)
+{
+    sbx_autorelease struct sbx_wire wire = {0};
+    if (attach(&wire, fds, command->descriptor_count, err) < 0)
+        return -err->code;
+    sbx_wire_command(&wire, command);
+    return request(sandbox, SBX_REQUEST_SPAWN, &wire, err);
+}
+
+int sbx_sandbox_signal(struct sbx_sandbox *sandbox, struct sbx_signal signal, struct sbx_error *err)
+{
+    sbx_autorelease struct sbx_wire wire = {0};
+    sbx_wire_signal(&wire, &signal);
+    return request(sandbox, SBX_REQUEST_SIGNAL, &wire, err);
+}
+
+int sbx_sandbox_event(struct sbx_sandbox *sandbox, struct sbx_event *event, struct sbx_error *err)
+{
+    if (sbx_read_all(sandbox->socket, event, sizeof *event) != sizeof *event)
+        return sbx_fail(err, ESRCH, "reach the sandbox's init process");
+    event->error.text[sizeof event->error.text - 1] = '\0';
+    if ((unsigned)event->kind >= SBX_EVENT_KIND_COUNT || (unsigned)event->limit >= SBX_LIMIT_COUNT)
+        return sbx_fail(err, EPROTO, "read a message from the sandbox");
+    return 0;
+}
+
+void sbx_sandbox_close(struct sbx_sandbox *sandbox, bool reap)
+{
+    if (sandbox->socket < 0)
+        return;
+    /* Init takes the end of its input as the order to end, and closes its side when it has. */
+    struct sbx_event event;
+    (void)shutdown(sandbox->socket, SHUT_WR);
+    while (sbx_read_all(sandbox->socket, &event, sizeof event) > 0)
+        continue;
+    sbx_close(&sandbox->socket);
+    if (reap)
+        (void)sbx_reap(sandbox->init);
+}

@@ -1,0 +1,295 @@
+#include "sandbox/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "files/contents.h"
+#include "files/xattrs.h"
+#include "sandbox/mounts.h"
+#include "sandbox/overlay.h"
+#include "sandbox/wire.h"
+
+/* The sandbox's root directory, in the scratch area. */
+#define ROOT ".root"
+
+/* A step's target, as a directory and a name in it. */
+struct place {
+    int dir;
+    const char *name;
+    char path[sizeof ROOT + PATH_MAX];
+};
+
+static void close_place(struct place *place)
+{
+    sbx_close(&place->dir);
+}
+
+#define autoclose_place __attribute__((cleanup(close_place)))
+
+static bool in_scratch(const struct sbx_step *step)
+{
+    return step->target[0] != '/';
+}
+
+static int find_place(const struct sbx_view *view, const char *target, struct place *place)
+{
+    int size = snprintf(place->path, sizeof place->path, "%s%s", target[0] == '/' ? ROOT : "",
+                        strcmp(target, "/") == 0 ? "" : target);
+    place->dir = -1;
+    if (size >= (int)sizeof place->path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    char *slash = strrchr(place->path, '/');
+    place->name = slash ? slash + 1 : place->path;
+    if (slash)
+        *slash = '\0';
+    place->dir = sbx_open(view->scratch, slash ? place->path : ".", O_PATH | O_DIRECTORY, 0);
+    return place->dir;
+}
+
+static int set_mtime(const struct place *place, int64_t mtime)
+{
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, sbx_timespec(mtime)};
+    return mtime == -1 ? 0 : utimensat(place->dir, place->name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+static mode_t mode_or(const struct sbx_step *step, mode_t usual)
+{
+    return step->mode < 0 ? usual : (mode_t)step->mode;
+}
+
+/* Gives a new file or directory the step's owner and mode, and SOURCE's xattrs if that is open. */
+static int set_attributes(int fd, const struct sbx_step *step, int source)
+{
+    if ((step->uid >= 0 || step->gid >= 0) && fchown(fd, (uid_t)step->uid, (gid_t)step->gid) < 0)
+        return -1;
+    /* This is a stand-in, and tmpfs cannot hold every kind of attribute. */
+    if (source >= 0)
+        (void)sbx_xattrs_copy((struct sbx_file){source, NULL}, (struct sbx_file){fd, NULL});
+    return step->mode < 0 ? 0 : fchmod(fd, (mode_t)step->mode);
+}
+
+static int make_directory(const struct sbx_view *view, const struct sbx_step *step,
+                          const struct place *place)
+{
+    mode_t mode = mode_or(step, 0755);
+    if (mkdirat(place->dir, place->name, mode) < 0)
+        return errno == EEXIST ? 0 : -1;
+    if (!step->source && step->uid < 0 && step->gid < 0 && !(mode & (S_ISUID | S_ISGID)))
+        return 0;
+    sbx_autoclose int fd = sbx_open(place->dir, place->name, O_RDONLY | O_DIRECTORY, 0);
+    sbx_autoclose int source =
+        step->source ? sbx_open(view->scratch, step->source, O_RDONLY | O_DIRECTORY, 0) : -1;
+    return fd < 0 ? -1 : set_attributes(fd, step, source);
+}
+
+static int make_file(const struct sbx_view *view, const struct sbx_step *step,
+                     const struct place *place)
+{
+    struct stat st = {0};
+    sbx_autoclose int source = -1;
+    if (step->source) {
+        source = sbx_open(view->scratch, step->source, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+        if (source < 0 || fstat(source, &st) < 0)
+            return -1;
+    }
+    sbx_autoclose int fd =
+        sbx_open(place->dir, place->name, O_WRONLY | O_CREAT | O_EXCL, mode_or(step, 0644));
+    if (fd < 0 || (S_ISREG(st.st_mode) && sbx_copy_contents(source, fd, &st) < 0) ||
+        (step->text && sbx_write_all(fd, step->text, strlen(step->text)) < 0) ||
+        set_attributes(fd, step, source) < 0)
+        return -1;
+    return set_mtime(place, step->mtime);
+}
+
+static int make_symlink(const struct sbx_step *step, const struct place *place)
+{
+    if (symlinkat(step->text ? step->text : "", place->dir, place->name) < 0)
+        return -1;
+    if (step->uid >= 0 && fchownat(place->dir, place->name, (uid_t)step->uid, (gid_t)step->gid,
+                                   AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    return set_mtime(place, step->mtime);
+}
+
+static int clone_source(const struct sbx_view *view, const struct sbx_step *step, int64_t flags)
+{
+    sbx_autoclose int source = sbx_open(view->scratch, step->source, O_PATH | O_NOFOLLOW, 0);
+    return source < 0 ? -1 : sbx_mount_clone(source, flags);
+}
+
+static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
+{
+    char mode[16];
+    (void)snprintf(mode, sizeof mode, "%o", mode_or(step, 0755));
+    const struct sbx_setting tmpfs[] = {{"mode", mode}, {0}};
+    const struct sbx_setting devpts[] = {{"ptmxmode", "0666"}, {"mode", "0620"}, {0}};
+    switch (step->op) {
+    case SBX_TMPFS:
+        return sbx_mount_new("tmpfs", tmpfs, step->flags);
+    case SBX_DEVPTS:
+        return sbx_mount_new("devpts", devpts, SBX_DEVICES | SBX_NO_EXEC);
+    case SBX_PROC:
+        return sbx_mount_new("proc", NULL, SBX_NO_EXEC);
+    default:
+        return clone_source(view, step, step->flags);
+    }
+}
+
+static int attach(int mount, const struct place *place)
+{
+    sbx_autoclose int target = mount < 0 ? -1 : sbx_open(place->dir, place->name, O_PATH | O_NOFOLLOW, 0);
+    return target < 0 ? -1 : sbx_mount_attach(mount, target);
+}
+
+static int describe_failure(const struct sbx_step *step, int code, struct sbx_error *err)
+{
+    static const char *const actions[SBX_OP_COUNT] = {
+        [SBX_DIRECTORY] = "make the directory",
+        [SBX_FILE] = "make the file",
+        [SBX_SYMLINK] = "make the link",
+        [SBX_WHITEOUT] = "hide",
+        [SBX_BIND] = "bind",
+        [SBX_TMPFS] = "mount a tmpfs on",
+        [SBX_PROC] = "mount",
+        [SBX_DEVPTS] = "mount",
+        [SBX_OVERLAY] = "mount an overlay on",
+    };
+    return sbx_fail(err, code, "%s %s", actions[step->op], step->target);
+}
+
+static void report_skipped(const struct sbx_view *view, const struct sbx_step *step, int code)
+{
+    struct sbx_event event = {.kind = SBX_EVENT_SKIPPED, .id = view->failed_step};
+    (void)describe_failure(step, code, &event.error);
+    sbx_wire_report(view->launcher, &event);
+}
+
+/* OVERLAY is the step's mount if it is an overlay, or the negative errno that refused it. */
+static int run_step(const struct sbx_view *view, const struct sbx_step *step, int overlay)
+{
+    sbx_autoclose int mount = step->op == SBX_OVERLAY ? overlay : -1;
+    autoclose_place struct place place;
+    if (find_place(view, step->target, &place) < 0)
+        return -1;
+    switch (step->op) {
+    case SBX_DIRECTORY:
+        return make_directory(view, step, &place);
+    case SBX_FILE:
+        return make_file(view, step, &place);
+    case SBX_SYMLINK:
+        return make_symlink(step, &place);
+    case SBX_WHITEOUT:
+        return mknodat(place.dir, place.name, S_IFCHR, 0);
+    case SBX_OVERLAY:
+        errno = -overlay;
+        if (overlay < 0 && (step->flags & SBX_FALLBACK)) {
+            report_skipped(view, step, -overlay);
+            mount = clone_source(view, step, step->flags | SBX_READ_ONLY);
+        }
+        return attach(mount, &place);
+    default:
+        mount = new_mount(view, step);
+        if (attach(mount, &place) < 0)
+            return -1;
+        bool guarded = step->op == SBX_PROC && (step->flags & SBX_READ_ONLY);
+        return guarded ? sbx_mount_guard_proc(mount) : 0;
+    }
+}
+
+static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const int *overlays,
+                     struct sbx_error *err)
+{
+    for (int i = 0; i < plan->step_count; i++) {
+        const struct sbx_step *step = &plan->steps[i];
+        view->failed_step = i;
+        if (in_scratch(step) != !overlays || run_step(view, step, overlays ? overlays[i] : -1) == 0)
+            continue;
+        if (!(step->flags & SBX_OPTIONAL))
+            return describe_failure(step, errno, err);
+        report_skipped(view, step, errno);
+    }
+    view->failed_step = -1;
+    return 0;
+}
+
+/* Filling a directory changes its time, so that is set once all are full. */
+static void date_directories(const struct sbx_view *view, const struct sbx_plan *plan)
+{
+    for (const struct sbx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->op != SBX_DIRECTORY || step->mtime == -1 || !in_scratch(step))
+            continue;
+        autoclose_place struct place place;
+        if (find_place(view, step->target, &place) >= 0)
+            (void)set_mtime(&place, step->mtime);
+    }
+}
+
+static int run_plan(struct sbx_view *view, const struct sbx_plan *plan, struct sbx_error *err)
+{
+    if (run_steps(view, plan, NULL, err) < 0)
+        return -err->code;
+    date_directories(view, plan);
+
+    size_t size = sizeof(int) * ((size_t)plan->step_count + 1);
+    int *overlays = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (overlays == MAP_FAILED || fchdir(view->descriptors) < 0)
+        return sbx_fail(err, errno, "prepare the overlays");
+    /* Last to first: the kernel objects to an upper layer inside one that is already in use. */
+    for (int64_t i = plan->step_count - 1; i >= 0; i--) {
+        const struct sbx_step *step = &plan->steps[i];
+        if (step->op != SBX_OVERLAY)
+            continue;
+        overlays[i] = sbx_overlay_mount(view->scratch, step, plan->guards & SBX_PRIVILEGED_LAYERS);
+        if (overlays[i] < 0)
+            overlays[i] = -errno;
+    }
+    int result = run_steps(view, plan, overlays, err);
+    (void)munmap(overlays, size);
+    return result;
+}
+
+int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
+{
+    const struct sbx_setting settings[] = {{"mode", "0755"}, {0}};
+    view->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    /* Layers must be attached somewhere, and no step has a use for the host's /proc. */
+    sbx_autoclose int place = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (view->descriptors < 0 || place < 0)
+        return sbx_fail(err, errno, "open /proc");
+    view->scratch = sbx_mount_new("tmpfs", settings, 0);
+    if (view->scratch < 0 || sbx_mount_attach(view->scratch, place) < 0 ||
+        mkdirat(view->scratch, ROOT, 0755) < 0)
+        return sbx_fail(err, errno, "mount a tmpfs");
+    return 0;
+}
+
+int sbx_view_build(struct sbx_view *view, const struct sbx_plan *plan, struct sbx_error *err)
+{
+    /* Every overlay is open at once. Commands must get the caller's own limit and umask. */
+    struct rlimit files;
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    mode_t mask = umask(0);
+    if (run_plan(view, plan, err) < 0)
+        return -err->code;
+    (void)umask(mask);
+    (void)setrlimit(RLIMIT_NOFILE, &files);
+
+    sbx_autoclose int root = sbx_open(view->scratch, ROOT, O_PATH | O_DIRECTORY, 0);
+    sbx_close(&view->scratch);
+    sbx_close(&view->descriptors);
+    if (root < 0 || sbx_mount_pivot(root) < 0)
+        return sbx_fail(err, errno, "switch to the sandbox's root directory");
+    return 0;
+}

@@ -1,0 +1,189 @@
+---What a recipe's `configure` is given: the description of a sandbox, before anything is made.
+---Paths may be relative to the working directory or start with "~". Of two calls about one path
+---the later wins.
+local fs = require("sbx.core.fs")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local user = require("sbx.user")
+
+---@class sbx.Limits: sbx.CgroupLimits
+---@field timeout? number seconds
+
+---@class sbx.Box
+---@field cwd string
+---@field home string
+---@field rules table<string, sbx.Rule>
+---@field namespaces table<string, true>
+---@field limits sbx.Limits
+---@field variables table<string, string|boolean> true passes the host's value; false unsets
+---@field sockets string[]
+---@field layer sbx.Layer where `overlay` puts changes
+---@field on_disk string|false the directory in which a throwaway layer goes
+---@field places string[] where the command is likely to write
+local Box = {}
+
+---@param key string
+function Box.__index(_, key)
+  return Box[key] or problem.mistake("a box has no method '%s'", key)
+end
+
+---@param cwd string
+---@return sbx.Box
+function Box.new(cwd)
+  local home = paths.resolve(user.home)
+  return setmetatable({
+    cwd = cwd,
+    home = home,
+    rules = {},
+    namespaces = {},
+    limits = {},
+    variables = { IS_SANDBOX = "1" },
+    sockets = {},
+    layer = {},
+    on_disk = false,
+    places = { cwd, home },
+  }, Box)
+end
+
+---The real path behind one as a person writes it.
+---@param path string
+---@return string real, table<string, string> links
+function Box:resolve(path)
+  if type(path) ~= "string" or path == "" or path:find("\0", 1, true) then
+    problem.mistake("a path must be a string, neither empty nor with a NUL")
+  end
+  return paths.resolve(paths.expand(path, self.cwd, self.home))
+end
+
+---Sets the rule for an existing path, and keeps the links that lead to it.
+---@param path string
+---@param rule sbx.Rule
+---@param types? string what it must be, such as "file or directory"
+---@return string real
+function Box:add_rule(path, rule, types)
+  local real, links = self:resolve(path)
+  if types then
+    local stat = fs.stat(real) or problem.raise("%s does not exist", real)
+    if not types:find(stat.type, 1, true) then
+      problem.raise("%s is a %s, not a %s", real, stat.type, types)
+    end
+  end
+  for link, text in pairs(links) do
+    self.rules[link] = self.rules[link] or { kind = "symlink", text = text }
+  end
+  self.rules[real] = rule
+  return real
+end
+
+local NAMESPACES = { mount = false, pid = false, uts = true, ipc = true, network = true }
+
+---Gives the sandbox namespaces of its own. It always has "mount" and "pid", and a user namespace
+---unless root starts it.
+---@param ... "mount"|"pid"|"uts"|"ipc"|"network"
+function Box:unshare(...)
+  for _, name in ipairs({ ... }) do
+    if NAMESPACES[name] == nil then
+      problem.mistake("unknown namespace '%s'; there are mount, pid, uts, ipc and network", name)
+    end
+    self.namespaces[name] = NAMESPACES[name] or nil
+  end
+end
+
+---Shows the host's directory, and every mount in it, with changes going to the sandbox's layer.
+---@param path string
+function Box:overlay(path)
+  self:add_rule(path, { kind = "overlay", layer = self.layer }, "directory")
+end
+
+---Keeps the throwaway layer in `directory` on the host, instead of in memory.
+---@param directory string
+function Box:layer_on_disk(directory)
+  self.on_disk = self:resolve(directory)
+end
+
+---Shows the host's own path, read-only.
+---@param path string
+function Box:read_only(path)
+  self:add_rule(path, { kind = "bind", read_only = true }, "file or directory")
+end
+
+---Shows the host's own path. Writes there are real.
+---@param path string
+function Box:writable(path)
+  self:add_rule(path, { kind = "bind" }, "file or directory")
+end
+
+---Puts an empty directory in memory at `path`.
+---@param path string
+---@param mode? integer
+function Box:tmpfs(path, mode)
+  self:add_rule(path, { kind = "tmpfs", mode = mode })
+end
+
+---Hides what `path` leads to, by whatever path it is reached. It need not exist.
+---@param path string
+function Box:hide(path)
+  local real = self:resolve(path)
+  if real == "/" then
+    problem.raise("cannot hide /: no program would be left to run")
+  end
+  self.rules[real] = { kind = "hide" }
+end
+
+---Undoes the hiding of `path`, or shows it inside a directory that is hidden or fresh.
+---@param path string
+function Box:show(path)
+  local rule = self.rules[self:resolve(path)]
+  if not rule then
+    self:add_rule(path, { kind = "show" }, "file or directory")
+  elseif rule.kind == "hide" then
+    self:add_rule(path, { kind = "show" })
+  end
+end
+
+---Lets commands connect to a socket of the host.
+---@param path string
+function Box:socket(path)
+  local real = self:add_rule(path, { kind = "bind", read_only = true }, "socket")
+  self.sockets[#self.sockets + 1] = real
+end
+
+---Gives commands a device, or a directory of them. Its owner and mode cannot be changed.
+---@param path string
+function Box:device(path)
+  self:add_rule(path, { kind = "bind", read_only = true, devices = true }, "device or directory")
+end
+
+---Sets a variable. `true` passes the host's value even if it would be withheld; `false` unsets it.
+---@param name string
+---@param value string|number|boolean
+function Box:env(name, value)
+  if type(name) ~= "string" or value == nil or type(value) == "table" then
+    problem.mistake("box:env takes a name, and a string, true or false")
+  elseif not name:find("^[^=%z]+$") then
+    problem.raise("'%s' is not the name of a variable", name)
+  end
+  self.variables[name] = type(value) == "number" and tostring(value) or value
+end
+
+local LIMIT_READERS = { timeout = "duration", memory = "size", pids = "count", cpus = "cpus" }
+
+---Sets limits, as numbers or as on the command line. Of two values the tighter holds.
+---@param limits table<"timeout"|"memory"|"pids"|"cpus", string|number>
+function Box:limit(limits)
+  for key, given in pairs(limits) do
+    local reader = LIMIT_READERS[key]
+      or problem.mistake("unknown limit '%s'; there are timeout, memory, pids and cpus", key)
+    local value, hint = require("sbx.quantity")[reader](given)
+    if not value then
+      problem.mistake("%s needs %s, not '%s'", key, hint, given)
+    end
+    self.limits[key] = math.min(value, self.limits[key] or value)
+  end
+end
+
+for name, method in pairs(require("sbx.system")) do
+  Box[name] = method
+end
+
+return Box

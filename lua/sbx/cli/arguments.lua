@@ -1,0 +1,51 @@
+---Splits a recipe's command line into sbx's options and the command.
+---This runs at every start, where loading argparse would cost as much as six overlays.
+local options = require("sbx.options")
+local problem = require("sbx.problem")
+
+local M = {}
+
+---@param word string
+---@param known sbx.Option[]
+---@param recipe sbx.Recipe
+local function refuse(word, known, recipe)
+  local guess = require("sbx.cli.help").nearest_option(word, known)
+  local hint = guess and ("did you mean --%s?"):format(guess)
+    or ("see `sbx recipe %s --help`"):format(recipe.file or recipe.name)
+  problem.misuse("unknown option '%s'; %s", word, hint)
+end
+
+---@param recipe sbx.Recipe
+---@param words string[]
+---@param index integer of the first word after the recipe's name
+---@return sbx.Args
+function M.parse(recipe, words, index)
+  local known, spelled, args = recipe:all_options(), {}, {}
+  for _, option in ipairs(known) do
+    spelled["--" .. option.name], spelled["-" .. (option.short or "-" .. option.name)] = option, option
+  end
+  while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
+    local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$")
+    name = name or words[index]
+    local option = spelled[name] or refuse(name, known, recipe)
+    if text and not option.value then
+      problem.misuse("%s takes no value", name)
+    elseif not text and option.value and not option.bare then
+      index = index + 1
+      text = words[index] ~= "--" and words[index]
+        or problem.misuse("%s needs a value: %s %s", name, name, option.value)
+    end
+    local key, value = options.key(option), text and options.read(option, text) or option.bare or true
+    if option.many then
+      args[key] = args[key] or {}
+      table.insert(args[key], value)
+    else
+      args[key] = value
+    end
+    index = index + 1
+  end
+  args.command = table.move(words, words[index] == "--" and index + 1 or index, #words, 1, {})
+  return args
+end
+
+return M

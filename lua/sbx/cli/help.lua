@@ -1,0 +1,74 @@
+---Help and version texts.
+local M = {}
+
+M.OVERVIEW = [[
+sbx runs a command in a sandbox that sees your system, and keeps its writes from it.
+
+Usage:
+  sbx exec [options] [--] COMMAND...   run it, then drop its changes
+  sbx recipe NAME|FILE.lua [options] [--] [COMMAND...]
+                                       run it under any recipe; `sbx NAME` is short for this
+  sbx recipes                          list the recipes
+
+`sbx exec --help` lists the options.
+]]
+
+---@return integer status
+function M.version()
+  io.stdout:write("sbx ", require("sbx").version, "\n")
+  return 0
+end
+
+---@param recipe sbx.Recipe
+---@return table parser
+local function parser_of(recipe)
+  local name = recipe.file and "recipe " .. recipe.file or recipe.name
+  local parser = require("argparse")("sbx " .. name, recipe.summary)
+    :add_help(false)
+    :help_max_width(100)
+    :help_description_margin(26)
+    :usage(("Usage: sbx %s [options] [--] [COMMAND...]"):format(name))
+  for _, option in ipairs(recipe:all_options()) do
+    local spelling = (option.short and "-" .. option.short .. " " or "") .. "--" .. option.name
+    if option.bare then
+      parser:flag(("%s[=%s]"):format(spelling, option.value), option.help)
+    elseif option.value then
+      parser:option(spelling, option.help):argname(option.value)
+    else
+      parser:flag(spelling, option.help)
+    end
+  end
+  return parser
+end
+
+---@param recipe sbx.Recipe
+---@return string
+function M.recipe_text(recipe)
+  return require("sbx.text").printable(parser_of(recipe):get_help(), "[%z\1-\9\11-\31\127]") .. "\n"
+end
+
+---@param recipe sbx.Recipe
+---@return integer status
+function M.recipe(recipe)
+  io.stdout:write(M.recipe_text(recipe))
+  return 0
+end
+
+---The option that `word` is a slip for, if there is one.
+---@param word string
+---@param known sbx.Option[]
+---@return string?
+function M.nearest_option(word, known)
+  local parser = require("argparse")():add_help(false)
+  local typed = "--" .. word:lower():gsub("^%-+", ""):gsub("_", "-")
+  for _, option in ipairs(known) do
+    if "--" .. option.name == typed then
+      return option.name
+    end
+    parser:flag("--" .. option.name)
+  end
+  local _, complaint = parser:pparse({ typed })
+  return type(complaint) == "string" and complaint:match("Did you mean[^']*'%-%-([^']*)'") or nil
+end
+
+return M

@@ -1,0 +1,125 @@
+---`sbx recipe`: runs one command under a recipe, and says how it ended.
+local arguments = require("sbx.cli.arguments")
+local console = require("sbx.core.console")
+local job = require("sbx.cli.job")
+local launcher = require("sbx.launch")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+
+local M = {}
+
+local TIMED_OUT, KILLED = 124, 137
+
+---@param format string
+local function note(format, ...)
+  require("sbx.cli.say").note(format, ...)
+end
+
+---The sandbox has terminals of its own, so ours needs another name for `tty` to find it by.
+---@param box sbx.Box
+local function name_terminal(box)
+  local name = console.terminal_name(0) or console.terminal_name(1) or console.terminal_name(2)
+  if name and box.rules["/dev"] and box.rules["/dev"].kind == "tmpfs" then
+    box.rules["/dev/console"] = { kind = "bind", source = name, read_only = true, devices = true }
+    if os.getenv("GPG_TTY") == name then
+      box:env("GPG_TTY", "/dev/console")
+    end
+  end
+end
+
+---@param box sbx.Box
+---@param launch sbx.Launch
+---@param verbose? boolean
+local function report_view(box, launch, verbose)
+  for _, entry in ipairs(launch.notes) do
+    if verbose or paths.within(box.cwd, entry.path) then
+      note("%s", entry.text)
+    end
+  end
+  if verbose then
+    note("changes go to %s", box.layer.directory or "memory")
+    for _, file in ipairs(launch.cgroup and launch.cgroup.files or {}) do
+      note("limits are set in %s", paths.parent(paths.parent(file) --[[@as string]]))
+    end
+  end
+end
+
+---Says what ended the command, if it was not the command itself.
+---@param event sbx.Event
+---@param box sbx.Box
+---@param launch sbx.Launch
+---@param program string
+---@return integer status
+local function conclude(event, box, launch, program)
+  local limits = box.limits
+  local limit = event.limit or (event.code ~= 0 and launch.cgroup and launch.cgroup:reached())
+  if event.kind == "failed" then
+    problem.raise("%s", event.message)
+  elseif limit == "time" then
+    note("ended the command: it ran for longer than --timeout %gs", limits.timeout)
+    return TIMED_OUT
+  elseif limit == "memory" and limits.memory then
+    local size = require("sbx.quantity").format_size(limits.memory)
+    note("ended the command: it needed more than --memory %s", size)
+    return KILLED
+  elseif event.kind == "unstarted" then
+    local searched = event.code == 127 and not program:find("/", 1, true)
+    require("sbx.cli.say").failure(searched and program .. ": command not found" or event.message)
+  elseif limit == "pids" and limits.pids then
+    note("the command was refused a process at --pids %d", limits.pids)
+  end
+  return event.code
+end
+
+---@param recipe sbx.Recipe
+---@param args sbx.Args
+---@param cwd string
+---@return integer status
+function M.with_args(recipe, args, cwd)
+  local caller = console.inherited()
+  local box = launcher.describe(recipe, args, cwd)
+  if #args.command == 0 then
+    problem.misuse("no command to run; try: sbx recipe %s -- ls", recipe.file or recipe.name)
+  end
+  name_terminal(box)
+  if args.debug then
+    return require("sbx.cli.debug").print(box, args.command)
+  end
+
+  local launch <close> = launcher.start(box)
+  report_view(box, launch, args.verbose)
+  local terminal <close> = console.terminal()
+  local event = job.run(launch.sandbox, {
+    argv = args.command,
+    env = launcher.environment(box),
+    cwd = box.cwd,
+    fds = caller.fds,
+    blocked = caller.blocked,
+    ignored = caller.ignored,
+  }, terminal)
+  local status = conclude(event, box, launch, args.command[1])
+  launch.sandbox:abandon()
+  if terminal and event.signal == console.signals.INT then
+    -- A shell leaves a loop at Ctrl-C only if its child died of that.
+    launch:close()
+    console.die(event.signal)
+  end
+  return status
+end
+
+---@param recipe sbx.Recipe
+---@param words string[]
+---@param first integer index of the first word after the recipe's name
+---@param cwd string
+---@return integer status
+function M.main(recipe, words, first, cwd)
+  local args = arguments.parse(recipe, words, first)
+  if args.help then
+    return require("sbx.cli.help").recipe(recipe)
+  elseif args.version then
+    return require("sbx.cli.help").version()
+  end
+  return M.with_args(recipe, args, cwd)
+end
+
+return M

@@ -1,0 +1,41 @@
+---sbx's own words. They go to standard error, and whatever is put into them is escaped.
+local console = require("sbx.core.console")
+local text = require("sbx.text")
+
+local M = {}
+
+local COLOURS = { red = 31, green = 32, yellow = 33, cyan = 36, bold = 1, dim = 2 }
+
+---@param fd integer
+---@return boolean
+function M.uses_colour(fd)
+  return (os.getenv("NO_COLOR") or "") == ""
+    and os.getenv("TERM") ~= "dumb"
+    and console.is_terminal(fd)
+end
+
+---@param fd integer
+---@return fun(colour: string, words: string): string
+function M.painter(fd)
+  local coloured = M.uses_colour(fd)
+  return function(colour, words)
+    return coloured and ("\27[%dm%s\27[0m"):format(COLOURS[colour], words) or words
+  end
+end
+
+---@param format string
+function M.note(format, ...)
+  io.stderr:write("sbx: " .. text.printable(format:format(...)) .. "\n")
+end
+
+---@param message string
+---@param advice? string
+function M.failure(message, advice)
+  local lines = { M.painter(2)("red", "sbx: ") .. text.printable(message) }
+  for line in (advice or ""):gmatch("[^\n]+") do
+    lines[#lines + 1] = text.printable(line)
+  end
+  io.stderr:write(table.concat(lines, "\n") .. "\n")
+end
+
+return M

@@ -1,0 +1,25 @@
+---The public names. Each is loaded when it is first used.
+---@class sbx
+---@field namespace sbx.namespace
+---@field mount sbx.mount
+---@field overlay sbx.overlay
+---@field cgroup sbx.cgroup
+local sbx = { version = "0.1.0" }
+
+local PRIMITIVES = { namespace = true, mount = true, overlay = true, cgroup = true }
+
+---Checks a recipe's definition. A recipe file returns the result.
+---@param definition sbx.RecipeDefinition
+---@return sbx.Recipe
+function sbx.recipe(definition)
+  return require("sbx.recipe").define(definition)
+end
+
+return setmetatable(sbx, {
+  __index = function(_, name)
+    if not PRIMITIVES[name] then
+      require("sbx.problem").mistake("there is no sbx.%s", name)
+    end
+    return require("sbx." .. name)
+  end,
+})

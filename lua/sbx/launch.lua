@@ -1,0 +1,201 @@
+---From a recipe and its arguments to a sandbox that is ready for commands.
+local Box = require("sbx.box")
+local fs = require("sbx.core.fs")
+local namespace = require("sbx.namespace")
+local options = require("sbx.options")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local process = require("sbx.core.process")
+local user = require("sbx.user")
+
+local M = {}
+
+---Enough for chown, setuid and a package manager. None of them reaches past the sandbox's files.
+local ROOT_CAPABILITIES = {
+  "cap_chown",
+  "cap_dac_override",
+  "cap_fowner",
+  "cap_fsetid",
+  "cap_kill",
+  "cap_setgid",
+  "cap_setuid",
+  "cap_setpcap",
+  "cap_setfcap",
+  "cap_net_bind_service",
+  "cap_net_raw",
+  "cap_sys_chroot",
+  "cap_audit_write",
+}
+local LANDLOCK_SCOPES = 6
+
+---Runs the recipe. Nothing is made yet.
+---@param recipe sbx.Recipe
+---@param args sbx.Args
+---@param cwd string
+---@return sbx.Box
+function M.describe(recipe, args, cwd)
+  local box = Box.new(cwd)
+  for _, ancestor in ipairs(recipe:lineage()) do
+    if ancestor.configure then
+      ancestor.configure(box, args)
+    end
+  end
+  options.take_effect(recipe:all_options(), box, args)
+  if not box.rules["/"] then
+    problem.raise('%s shows no files; give it extends = "exec", or call box:overlay("/")', recipe.file)
+  end
+  require("sbx.safeguards").add(box, recipe)
+  return box
+end
+
+---@param box sbx.Box
+---@return string[] variables as NAME=VALUE
+function M.environment(box)
+  local list, set = {}, box.variables
+  for _, entry in ipairs(process.environ()) do
+    local value = set[entry:match("^[^=]*")]
+    if value == nil or value == true then
+      list[#list + 1] = entry
+    end
+  end
+  for _, name in ipairs(paths.sorted(set)) do
+    if type(set[name]) == "string" then
+      list[#list + 1] = name .. "=" .. set[name]
+    end
+  end
+  return list
+end
+
+---@param box sbx.Box
+---@return table<string, true>
+function M.namespaces(box)
+  local namespaces = { user = not user.privileged or nil }
+  for name in pairs(box.namespaces) do
+    namespaces[name] = true
+  end
+  return namespaces
+end
+
+---@param box sbx.Box
+---@return sbx.Plan, sbx.Layout
+function M.plan(box)
+  local places = table.move(box.places, 1, #box.places, 1, {})
+  for _, place in ipairs({ "/tmp", "/var/tmp", user.path_variable("TMPDIR") }) do
+    places[#places + 1] = paths.resolve(place)
+  end
+  local layout = require("sbx.layout").plan(box.rules, places, require("sbx.layout.host").current())
+  return {
+    steps = layout.steps,
+    privileged = user.privileged,
+    capabilities = user.uid == 0 and ROOT_CAPABILITIES or nil,
+    -- In a nested user namespace, uid 0 could mount the host's cgroups and own them.
+    deny_mounts = user.privileged,
+    scope_abstract = namespace.landlock() >= LANDLOCK_SCOPES,
+    timeout = box.limits.timeout,
+  },
+    layout
+end
+
+---A sandbox, and what was made for it.
+---@class sbx.Launch
+---@field sandbox sbx.Sandbox
+---@field cgroup? sbx.Cgroup
+---@field scratch? sbx.Temporary
+---@field notes { path: string, text: string }[]
+local Launch = {}
+Launch.__index = Launch
+
+---Ends every process, and removes what was made.
+function Launch:close()
+  for _, part in ipairs({ "sandbox", "cgroup", "scratch" }) do
+    if self[part] then
+      self[part]:close()
+    end
+  end
+end
+Launch.__close = Launch.close
+
+---Puts the throwaway layer on disk, if it was asked for there or memory cannot hold one.
+---@param launch sbx.Launch
+---@param box sbx.Box
+local function place_layer(launch, box)
+  local overlay = require("sbx.overlay")
+  if box.layer.directory or (not box.on_disk and overlay.fits()) then
+    return
+  end
+  local candidates = box.on_disk and { box.on_disk } or { "/var/tmp", "/tmp", box.home }
+  for _, candidate in ipairs(candidates) do
+    if fs.rights(candidate) & 3 == 3 and overlay.fits(candidate) then
+      launch.scratch = require("sbx.temporary").make(paths.resolve(candidate), "tree")
+      box.layer.directory = launch.scratch.path
+      return box:hide(launch.scratch.path)
+    end
+  end
+  problem.raise(
+    "cannot keep a layer in %s; give --on-disk=DIR a writable directory on ext4, XFS or btrfs",
+    table.concat(candidates, " or ")
+  )
+end
+
+---@param launch sbx.Launch
+---@param limits sbx.Limits
+---@param plan sbx.Plan
+local function enforce(launch, limits, plan)
+  local wanted = { memory = limits.memory, pids = limits.pids, cpus = limits.cpus }
+  if not next(wanted) then
+    return
+  end
+  local group, message = require("sbx.cgroup").create(launch.sandbox, wanted)
+  if group then
+    launch.cgroup, plan.cgroups, plan.oom_cgroup = group, group.files, group.oom_cgroup
+  elseif user.uid ~= 0 and not (limits.memory or limits.cpus) then
+    plan.max_processes = limits.pids -- in a user namespace this counts the sandbox alone
+  else
+    wanted.pids = user.uid == 0 and limits.pids or nil
+    problem.throw({
+      message = ("cannot enforce --%s: %s"):format(table.concat(paths.sorted(wanted), " and --"), message),
+      advice = "It takes a cgroup that you may write to: a systemd login session on cgroup v2,\n"
+        .. "a group that was delegated to you, or root.",
+    })
+  end
+end
+
+---@param result any
+---@param message? string
+---@param code? string
+local function explained(result, message, code)
+  if not result then
+    local advice = require("sbx.advice").on_start(message or "", code)
+    problem.throw({ message = message or "", code = code, advice = advice })
+  end
+  return result
+end
+
+---@param launch sbx.Launch
+---@param box sbx.Box
+local function start(launch, box)
+  launch.sandbox = explained(namespace.start(M.namespaces(box)))
+  place_layer(launch, box)
+  local plan, layout = M.plan(box)
+  enforce(launch, box.limits, plan)
+  launch.notes = layout.notes
+  for _, event in ipairs(explained(launch.sandbox:build(plan))) do
+    local step = plan.steps[event.id]
+    local text = step.fallback and event.error ~= "ENOENT" and "%s; it is read-only" or "%s"
+    layout:note(step.source or step.target, text, event.message)
+  end
+end
+
+---@param box sbx.Box
+---@return sbx.Launch
+function M.start(box)
+  local launch = setmetatable({}, Launch)
+  local ok, failure = pcall(start, launch, box)
+  if not ok then
+    launch:close()
+    error(failure, 0)
+  end
+  return launch
+end
+
+return M

@@ -1,0 +1,126 @@
+---All that a layout knows of the host. Tests give it a recorded one.
+local fs = require("sbx.core.fs")
+local mount = require("sbx.mount")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local user = require("sbx.user")
+
+local M = {}
+
+---@class sbx.Host
+---@field mounts sbx.Mount[]
+---@field at table<string, sbx.Mount> by target
+---@field branches table<string, table<string, true>> for a directory with mounts below it, the
+---names that lead to them
+---@field uid integer
+---@field gid integer
+---@field privileged boolean
+---@field stat fun(path: string): sbx.Stat?
+---@field list fun(path: string, most?: integer): table<string, sbx.FileType>?
+---@field readlink fun(path: string): string?
+---@field rights fun(path: string): integer
+local Host = {}
+Host.__index = Host
+
+---Adds to `branches` the names that lead to `path`.
+---@param branches table<string, table<string, true>>
+---@param path string
+function M.add_branch(branches, path)
+  local parent = paths.parent(path)
+  while parent do
+    local names = branches[parent]
+    branches[parent] = names or {}
+    branches[parent][paths.name(path)] = true
+    path, parent = parent, not names and paths.parent(parent) or nil
+  end
+end
+
+---@param host table the fields of sbx.Host but for `at` and `branches`
+---@return sbx.Host
+function M.new(host)
+  host.at, host.branches = {}, {}
+  for _, entry in ipairs(host.mounts) do
+    host.at[entry.target] = entry
+    M.add_branch(host.branches, entry.target)
+  end
+  return setmetatable(host, Host)
+end
+
+---@return sbx.Host
+function M.current()
+  local known = {}
+  return M.new({
+    mounts = problem.check(mount.table()),
+    uid = user.uid,
+    gid = user.gid,
+    privileged = user.privileged,
+    list = fs.list,
+    readlink = fs.readlink,
+    rights = fs.rights,
+    stat = function(path)
+      if known[path] == nil then
+        known[path] = fs.stat(path) or false
+      end
+      return known[path] or nil
+    end,
+  })
+end
+
+---@param path string
+---@return sbx.Mount
+function Host:mount_of(path)
+  return (paths.nearest(self.at, path)) --[[@as sbx.Mount]]
+end
+
+---The other paths at which bind mounts show `path`, or a part of it.
+---@param path string
+---@return string[]
+function Host:aliases(path)
+  local own, found = self:mount_of(path), {}
+  local rest = paths.below(path, own.target)
+  local inner = own.root == "/" and rest ~= "" and rest or own.root .. rest
+  for _, other in ipairs(self.mounts) do
+    if other.device == own.device and other ~= own then
+      local alias = paths.within(other.root, inner) and other.target
+        or paths.within(inner, other.root)
+          and (other.target == "/" and "" or other.target) .. paths.below(inner, other.root)
+      if alias and alias ~= path and self:mount_of(alias) == other then
+        found[#found + 1] = alias
+      end
+    end
+  end
+  return found
+end
+
+---Whether a sandbox can copy the file up: only its user's own ids exist inside.
+---@param stat sbx.Stat
+---@return boolean
+function Host:owns(stat)
+  return self.privileged or (stat.uid == self.uid and stat.gid == self.gid)
+end
+
+---A step that makes a likeness of the host's `path` at `target`. The likeness of another user's
+---file has to be our own, so its owner gets just the rights that we have on the host.
+---@param op string
+---@param path string
+---@param target string
+---@return sbx.Step
+function Host:likeness(op, path, target)
+  local step = { op = op, target = target }
+  local stat = self.stat(path)
+  if not stat then
+    return step
+  end
+  step.mode, step.mtime = stat.mode, stat.mtime
+  if self.privileged then
+    step.uid, step.gid = stat.uid, stat.gid
+  elseif stat.uid ~= self.uid and op ~= "symlink" then
+    step.mode = stat.mode & 0x23f | self.rights(path) << 6 -- 01077
+  end
+  if op == "directory" and (self.privileged or stat.uid == self.uid) then
+    step.source = path
+  end
+  return step
+end
+
+return M

@@ -1,0 +1,292 @@
+---Turns rules about paths into the steps of a plan. It is a pure function of the rules and the
+---host that it is given. A rule for a deeper path wins over one above it.
+local Zone = require("sbx.layout.zone")
+local cover = require("sbx.layout.cover")
+local hosts = require("sbx.layout.host")
+local paths = require("sbx.path")
+
+local M = {}
+
+---@alias sbx.RuleKind
+---| "overlay" # the host's files under `layer`, or read-only and without their sockets if none
+---| "bind" # the host's own files, or `source`
+---| "tmpfs"
+---| "proc"
+---| "devpts"
+---| "hide"
+---| "show" # the host's files again, inside a directory that is hidden or fresh
+---| "pin" # cannot be removed or renamed on the host, nor written if `read_only`
+---| "directory" # this kind and the next are made only inside a fresh directory
+---| "symlink"
+---| "file" # `text`, or a copy of the host's file that belongs to the user
+
+---@class sbx.Rule
+---@field kind sbx.RuleKind
+---@field layer? sbx.Layer
+---@field source? string
+---@field text? string
+---@field mode? integer
+---@field read_only? boolean
+---@field devices? boolean
+
+---@class sbx.Layout
+---@field steps sbx.Step[]
+---@field notes { path: string, text: string }[] where the view differs from the host
+---@field hidden string[] every path that is hidden, aliases included
+---@field host sbx.Host
+---@field rules table<string, sbx.Rule>
+---@field zones table<string, sbx.Zone>
+---@field wanted table<string, table<string, true>> the names that lead to places of work
+---@field inhabited table<string, table<string, true>> the names that lead to rules that add files
+---@field copied integer bytes
+---@field private places table<string, true>
+---@field private layers table<sbx.Layer, { base: string, made: table<string, true> }>
+---@field private count integer
+local Layout = {}
+Layout.__index = Layout
+
+local MOUNTED = { overlay = true, bind = true, tmpfs = true, proc = true, devpts = true }
+
+---@param step sbx.Step
+function Layout:add(step)
+  self.steps[#self.steps + 1] = step
+end
+
+---@param path string
+---@param format string
+function Layout:note(path, format, ...)
+  self.notes[#self.notes + 1] = { path = path, text = format:format(...) }
+end
+
+---@param prefix string
+---@return string
+function Layout:scratch_name(prefix)
+  self.count = self.count + 1
+  return prefix .. self.count
+end
+
+---Whether a rule of its own decides what is at `path`.
+---@param path string
+---@return boolean
+function Layout:claimed(path)
+  local rule = self.rules[path]
+  return rule ~= nil and (MOUNTED[rule.kind] or rule.kind == "hide" or rule.kind == "file")
+end
+
+---Whether the command works at or below `path`.
+---@param path string
+---@return boolean
+function Layout:is_wanted(path)
+  return path == "/" or self.places[path] or self.wanted[path] ~= nil
+end
+
+---Makes the upper and work directories for an overlay at `path`.
+---@param layer sbx.Layer
+---@param path string
+---@return string upper, string work
+function Layout:layer_directories(layer, path)
+  local state = self.layers[layer]
+  if not state then
+    state = { base = self:scratch_name("layer"), made = {} }
+    self.layers[layer] = state
+    self:add({ op = "directory", target = state.base })
+    if layer.directory then
+      self:add({ op = "bind", source = layer.directory, target = state.base })
+    end
+    self:add({ op = "directory", target = state.base .. "/work", mode = 448 })
+  end
+  local function make_upper(directory)
+    local target = state.base .. "/live" .. paths.below(directory, "/")
+    if not state.made[directory] then
+      state.made[directory] = true
+      if directory ~= "/" then
+        make_upper(paths.parent(directory))
+      end
+      self:add(self.host:likeness("directory", directory, target))
+    end
+    return target
+  end
+  local work = self:scratch_name(state.base .. "/work/")
+  self:add({ op = "directory", target = work, mode = 448 })
+  return make_upper(path), work
+end
+
+---@param path string
+---@return boolean
+function Layout:is_directory(path)
+  local stat = self.host.stat(path)
+  return not stat or stat.type == "directory"
+end
+
+---Mounts something made in the scratch area over `path`, read-only.
+---@param above sbx.Zone
+---@param path string
+---@param step sbx.Step makes it
+---@return sbx.Zone
+function Layout:mount_made(above, path, step)
+  step.target = self:scratch_name("made")
+  self:add(step)
+  above:put_mount_point(path, step.op == "directory")
+  local bind = { op = "bind", source = step.target, target = path, read_only = true }
+  local zone = Zone.add(self, "fresh", bind)
+  zone.base, zone.made[path] = step.target, step.op
+  return zone
+end
+
+---In a writable bind, makes each directory on the way to `path` a mount point. One that could be
+---renamed would take the protection of `path` away with it.
+---@param zone sbx.Zone
+---@param path string
+function Layout:pin_parents(zone, path)
+  local parent = paths.parent(path) --[[@as string]]
+  if zone.kind == "bind" and not zone.step.read_only and parent ~= zone.path then
+    self:pin_parents(zone, parent)
+    Zone.add(self, "bind", { op = "bind", source = parent, target = parent })
+  end
+end
+
+---How to carry out each kind of rule, given the zone above it.
+---@type table<sbx.RuleKind, fun(layout: sbx.Layout, above: sbx.Zone, path: string, rule: sbx.Rule)>
+local PLACE = {}
+
+function PLACE.overlay(layout, above, path, rule)
+  if above then
+    layout:pin_parents(above, path)
+    above:put_mount_point(path, true)
+  end
+  cover(layout, path, rule)
+end
+
+function PLACE.bind(layout, above, path, rule)
+  local source = rule.source or path
+  if above then
+    if rule.read_only then
+      layout:pin_parents(above, path)
+    end
+    above:put_mount_point(path, layout:is_directory(source))
+  end
+  local step = { op = "bind", source = source, target = path }
+  step.read_only, step.devices = rule.read_only, rule.devices
+  Zone.add(layout, "bind", step)
+end
+
+function PLACE.tmpfs(layout, above, path, rule)
+  if above then
+    above:put_mount_point(path, true)
+  end
+  local step = { op = rule.kind, target = path, mode = rule.mode, read_only = rule.read_only }
+  local zone = Zone.add(layout, rule.kind == "tmpfs" and "fresh" or "bind", step)
+  zone.base, zone.made[path] = path ~= "/" and path or "", "directory"
+end
+PLACE.proc, PLACE.devpts = PLACE.tmpfs, PLACE.tmpfs
+
+function PLACE.hide(layout, above, path)
+  local inhabited = layout.inhabited[path]
+  if above.kind == "overlay" and not inhabited then
+    above:put_whiteout(path)
+  elseif above.kind ~= "fresh" and (above.kind == "overlay" or layout.host.stat(path)) then
+    layout:pin_parents(above, path)
+    local op = layout:is_directory(path) and "directory" or "file"
+    layout:mount_made(above, path, { op = op, target = "", mode = op == "file" and 384 or 448 })
+  end
+end
+
+function PLACE.show(layout, above, path)
+  if above.kind ~= "fresh" then
+    return
+  end
+  local outer, at = paths.nearest(layout.rules, paths.parent(path))
+  while outer and outer.kind ~= "overlay" and outer.kind ~= "bind" do
+    outer, at = paths.nearest(layout.rules, paths.parent(at --[[@as string]]))
+  end
+  local stat = layout.host.stat(path)
+  if not outer or not stat then
+    return
+  elseif stat.type == "directory" then
+    PLACE[outer.kind](layout, above, path, outer)
+  elseif stat.type == "file" then
+    PLACE.bind(layout, above, path, { kind = "bind", read_only = true })
+  end
+end
+
+function PLACE.pin(layout, above, path, rule)
+  if above.kind == "bind" and not above.step.read_only and layout.host.stat(path) then
+    layout:pin_parents(above, path)
+    Zone.add(layout, "bind", { op = "bind", source = path, target = path, read_only = rule.read_only })
+  end
+end
+
+function PLACE.directory(_, above, path, rule)
+  if above.kind == "fresh" and not above.made[path] then
+    above:put(path, { op = rule.kind, target = "", mode = rule.mode, text = rule.text })
+  end
+end
+PLACE.symlink = PLACE.directory
+
+function PLACE.file(layout, above, path, rule)
+  local step = rule.text and { op = "file", text = rule.text, mode = rule.mode }
+    or layout.host:likeness("file", path, "")
+  step.source = not rule.text and path or nil
+  if above.kind == "fresh" or (above.kind == "overlay" and not rule.read_only) then
+    above:put(path, step)
+  else
+    layout:mount_made(above, path, step)
+  end
+end
+
+---@param layout sbx.Layout
+---@param rules table<string, sbx.Rule>
+local function adopt_rules(layout, rules)
+  for path, rule in pairs(rules) do
+    layout.rules[path] = rule
+    if rule.kind == "hide" then
+      layout.hidden[#layout.hidden + 1] = path
+      for _, alias in ipairs(layout.host:aliases(path)) do
+        layout.hidden[#layout.hidden + 1] = alias
+        layout.rules[alias] = rules[alias] or rule
+      end
+    elseif MOUNTED[rule.kind] or rule.kind == "show" or rule.kind == "file" then
+      hosts.add_branch(layout.inhabited, path)
+    end
+  end
+end
+
+---@param rules table<string, sbx.Rule> by real path
+---@param places string[] where the command is likely to write
+---@param host sbx.Host
+---@return sbx.Layout
+function M.plan(rules, places, host)
+  local layout = setmetatable({ host = host, copied = 0, count = 0 }, Layout)
+  layout.steps, layout.notes, layout.hidden, layout.rules, layout.zones = {}, {}, {}, {}, {}
+  layout.wanted, layout.inhabited, layout.places, layout.layers = {}, {}, {}, {}
+  for _, place in ipairs(places) do
+    layout.places[place] = true
+    hosts.add_branch(layout.wanted, place)
+  end
+  adopt_rules(layout, rules)
+
+  local absent = {}
+  for _, path in ipairs(paths.sorted(layout.rules)) do
+    local rule = layout.rules[path]
+    local above = paths.nearest(layout.zones, paths.parent(path))
+    local unneeded = not MOUNTED[rule.kind] and (not above or paths.nearest(absent, path))
+    if not unneeded then
+      PLACE[rule.kind](layout, above, path, rule)
+      absent[path] = rule.kind == "hide" and not layout.inhabited[path] or nil
+    end
+  end
+  for _, place in ipairs(places) do
+    local zone = paths.nearest(layout.zones, place)
+    if zone and zone.layer and not zone.skeleton and not paths.nearest(absent, place) then
+      zone:open_way(place)
+    end
+  end
+  for _, path in ipairs(paths.sorted(layout.zones)) do
+    if layout.zones[path].kind == "overlay" then
+      layout.zones[path]:finish()
+    end
+  end
+  return layout
+end
+
+return M

@@ -1,0 +1,158 @@
+---The options that every recipe takes: one table for parsing, for help and for their effect.
+local problem = require("sbx.problem")
+
+local M = {}
+
+---@class sbx.Option
+---@field name string as typed, without the dashes
+---@field help string
+---@field value? string what help calls its value; without it, the option is a flag
+---@field read? "duration"|"size"|"count"|"cpus" how the value becomes a number
+---@field choices? string[]
+---@field bare? string the value when none is given; one can then be given only with "="
+---@field many? boolean it may be repeated, and its value is a list
+---@field short? string one letter
+---@field effect? fun(box: sbx.Box, value: any) called after the recipe's `configure`
+
+---@param method string
+---@return fun(box: sbx.Box, value: any)
+local function calls(method)
+  return function(box, value)
+    box[method](box, value)
+  end
+end
+
+---@param key string
+---@return fun(box: sbx.Box, value: any)
+local function limits(key)
+  return function(box, value)
+    box:limit({ [key] = value })
+  end
+end
+
+---@type sbx.Option[]
+M.common = {
+  {
+    name = "timeout",
+    value = "TIME",
+    read = "duration",
+    effect = limits("timeout"),
+    help = "End everything after this long (30, 1.5m): TERM, then KILL 2 s later",
+  },
+  {
+    name = "memory",
+    value = "SIZE",
+    read = "size",
+    effect = limits("memory"),
+    help = "End everything if it needs more memory than this (512M, 1.5GiB)",
+  },
+  {
+    name = "pids",
+    value = "COUNT",
+    read = "count",
+    effect = limits("pids"),
+    help = "Allow this many processes and threads at once",
+  },
+  {
+    name = "cpus",
+    value = "COUNT",
+    read = "cpus",
+    effect = limits("cpus"),
+    help = "Allow the time of this many CPUs (2, 0.5)",
+  },
+  { name = "private-tmp", effect = calls("private_tmp"), help = "Give it an empty /tmp" },
+  {
+    name = "writable",
+    value = "PATH",
+    many = true,
+    effect = calls("writable"),
+    help = "Let writes here go straight to the host",
+  },
+  { name = "hide", value = "PATH", many = true, effect = calls("hide"), help = "Hide this path" },
+  {
+    name = "show",
+    value = "PATH",
+    many = true,
+    effect = calls("show"),
+    help = "Show a path that would be hidden",
+  },
+  {
+    name = "env",
+    value = "NAME[=VALUE]",
+    many = true,
+    effect = function(box, text)
+      local name, value = text:match("^([^=]*)=(.*)$")
+      box:env(name or text, value or true)
+    end,
+    help = "Set a variable, or pass one that would be withheld",
+  },
+  {
+    name = "no-network",
+    effect = function(box)
+      box:unshare("network")
+    end,
+    help = "Give it only a loopback of its own",
+  },
+  {
+    name = "allow-socket",
+    value = "PATH",
+    many = true,
+    effect = calls("socket"),
+    help = "Let it connect to this socket of the host",
+  },
+  { name = "no-ssh-agent", help = "Keep the SSH agent from it" },
+  {
+    name = "device",
+    value = "PATH",
+    many = true,
+    effect = calls("device"),
+    help = "Give it this device, or directory of devices",
+  },
+  { name = "verbose", short = "v", help = "Say what is set up, and what differs from the host" },
+  { name = "debug", help = "Print the plan, and run nothing" },
+  { name = "help", short = "h", help = "Show this help" },
+  { name = "version", short = "V", help = "Show the version" },
+}
+
+---The key of an option's value in `args`.
+---@param option sbx.Option
+---@return string
+function M.key(option)
+  return (option.name:gsub("%-", "_"))
+end
+
+---@param option sbx.Option
+---@param text string
+---@return any
+function M.read(option, text)
+  local value, hint = text, nil
+  if option.read then
+    value, hint = require("sbx.quantity")[option.read](text)
+  elseif option.choices then
+    value, hint = nil, table.concat(option.choices, " or ")
+    for _, choice in ipairs(option.choices) do
+      value = value or (choice == text:lower():match("^%s*(.-)%s*$") and choice)
+    end
+  elseif text == "" then
+    value, hint = nil, "a " .. option.value
+  end
+  return value or problem.misuse("--%s needs %s, not '%s'", option.name, hint, text)
+end
+
+---Puts the options that were given in force.
+---@param options sbx.Option[]
+---@param box sbx.Box
+---@param args sbx.Args
+function M.take_effect(options, box, args)
+  for _, option in ipairs(options) do
+    local given = option.effect and args[M.key(option)]
+    for _, value in ipairs(given and (option.many and given or { given }) or {}) do
+      local _, message = problem.attempt(option.effect, box, value)
+      if message then
+        problem.misuse("--%s: %s", option.name, message)
+      end
+    end
+  end
+end
+
+return M

@@ -1,0 +1,122 @@
+---Paths as strings. Unless said otherwise, they are absolute and have no "." or ".." in them.
+local fs = require("sbx.core.fs")
+local problem = require("sbx.problem")
+
+local M = {}
+
+local MAX_LINKS = 40
+
+---@param directory string
+---@param name string
+---@return string
+function M.join(directory, name)
+  return directory == "/" and "/" .. name or directory .. "/" .. name
+end
+
+---@param path string
+---@return string? parent nil for "/"
+function M.parent(path)
+  if path ~= "/" then
+    local parent = path:match("^(.*)/")
+    return parent == "" and "/" or parent
+  end
+end
+
+---@param path string
+---@return string
+function M.name(path)
+  return path:match("^.*/(.*)") or path
+end
+
+---Whether `path` is `directory` or below it.
+---@param path string
+---@param directory string
+---@return boolean
+function M.within(path, directory)
+  return path == directory
+    or directory == "/"
+    or (path:byte(#directory + 1) == 47 and path:sub(1, #directory) == directory)
+end
+
+---The rest of `path` below `directory`, from its slash on: "" for the directory itself.
+---@param path string
+---@param directory string
+---@return string
+function M.below(path, directory)
+  return path == directory and "" or path:sub(directory == "/" and 1 or #directory + 1)
+end
+
+---The value that `map` has for `path` or else for its nearest ancestor, and that key.
+---@generic T
+---@param map table<string, T>
+---@param path string?
+---@return T?, string?
+function M.nearest(map, path)
+  while path and map[path] == nil do
+    path = M.parent(path)
+  end
+  return map[path], path
+end
+
+---Follows every symlink in an absolute path. What does not exist is kept as it is written.
+---@param path string may have "." and ".."
+---@return string real
+---@return table<string, string> links the text of each link on the way
+function M.resolve(path)
+  local real, links, followed = "/", {}, 0
+  local name, rest = path:match("([^/]+)()")
+  while name do
+    local step = M.join(real, name)
+    local text = name ~= "." and name ~= ".." and fs.readlink(step)
+    if text then
+      followed = followed + 1
+      if followed > MAX_LINKS then
+        problem.raise("cannot follow %s: its links form a loop", step)
+      end
+      links[step] = text
+      real, path, rest = text:sub(1, 1) == "/" and "/" or real, text .. path:sub(rest), 1
+    elseif name == ".." then
+      real = M.parent(real) or "/"
+    elseif name ~= "." then
+      real = step
+    end
+    name, rest = path:match("([^/]+)()", rest)
+  end
+  return real, links
+end
+
+---Makes a path as a person writes it absolute.
+---@param path string
+---@param cwd string
+---@param home string
+---@return string path may have "." and ".."
+function M.expand(path, cwd, home)
+  if path == "~" or path:sub(1, 2) == "~/" then
+    return home .. path:sub(2)
+  end
+  return path:sub(1, 1) == "/" and path or M.join(cwd, path)
+end
+
+---Makes a directory that only its owner can enter, with any missing parents.
+---@param path string
+function M.make_private(path)
+  local made, message, code = fs.mkdir(path, 448)
+  if code == "ENOENT" then
+    M.make_private(M.parent(path) --[[@as string]])
+    made, message, code = fs.mkdir(path, 448)
+  end
+  problem.check(made or code == "EEXIST", message, code)
+end
+
+---@param map table<string, any>
+---@return string[] keys sorted, which puts a directory before what is in it
+function M.sorted(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+return M

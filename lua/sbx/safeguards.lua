@@ -1,0 +1,67 @@
+---What holds under every recipe: no sandbox sees the store, or changes sbx's configuration or the
+---policy that it runs under.
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local user = require("sbx.user")
+
+local M = {}
+
+---Whether writes at `path` reach the host.
+---@param box sbx.Box
+---@param path string
+---@return boolean
+local function writes_through(box, path)
+  local rule, at = paths.nearest(box.rules, path)
+  while rule and (rule.kind == "show" or rule.kind == "pin" or rule.kind == "symlink") do
+    rule, at = paths.nearest(box.rules, paths.parent(at --[[@as string]]))
+  end
+  return rule ~= nil and rule.kind == "bind" and not rule.read_only
+end
+
+---@param box sbx.Box
+---@param path string
+---@param rule sbx.Rule
+---@param is_ours? boolean a directory of sbx's, which must exist before it can be protected
+---@return string real
+local function guard(box, path, rule, is_ours)
+  local real, links = paths.resolve(path)
+  for link in pairs(links) do
+    if writes_through(box, link) then
+      box.rules[link] = { kind = "pin" }
+    end
+  end
+  for other, given in pairs(box.rules) do
+    local exposes = given.kind == "bind" and not given.read_only
+      or rule.kind == "hide" and given.kind ~= "hide"
+    if exposes and paths.within(other, real) then
+      local verb = rule.kind == "hide" and "see" or "change"
+      problem.raise("no sandbox may %s %s, which belongs to sbx itself", verb, other)
+    end
+  end
+  local through = writes_through(box, real)
+  if through and is_ours then
+    paths.make_private(real)
+  end
+  if through or rule.kind == "hide" then
+    box.rules[real] = rule
+  end
+  return real
+end
+
+---@param box sbx.Box
+---@param recipe sbx.Recipe
+function M.add(box, recipe)
+  guard(box, user.store, { kind = "hide" }, true)
+  guard(box, user.config, { kind = "pin", read_only = true }, true)
+  for _, ancestor in ipairs(recipe:lineage()) do
+    if ancestor.file then
+      guard(box, ancestor.file, { kind = "pin", read_only = true })
+    end
+  end
+  local rule, at = paths.nearest(box.rules, box.cwd)
+  if rule and rule.kind == "hide" then
+    problem.raise("the working directory is in %s, which is hidden; start elsewhere, or add --show .", at)
+  end
+end
+
+return M

@@ -1,0 +1,40 @@
+---Who runs sbx, and where their things are.
+local fs = require("sbx.core.fs")
+local namespace = require("sbx.namespace")
+local process = require("sbx.core.process")
+
+local M = {}
+
+M.uid, M.gid = process.ids()
+
+---The inode that the kernel gives to the first user namespace.
+local FIRST_USER_NAMESPACE = "user:[4026531837]"
+
+---Whether the user is the system's real root, who needs no user namespace.
+M.privileged = M.uid == 0
+  and namespace.may_administer()
+  and (fs.readlink("/proc/self/ns/user") or FIRST_USER_NAMESPACE) == FIRST_USER_NAMESPACE
+
+---The value of a variable, if it is an absolute path.
+---@param name string
+---@return string?
+function M.path_variable(name)
+  local value = os.getenv(name)
+  return value and value:sub(1, 1) == "/" and value or nil
+end
+
+M.home = M.path_variable("HOME") or process.account_home() or "/"
+
+local XDG_DEFAULTS =
+  { CONFIG = "/.config", STATE = "/.local/state", DATA = "/.local/share", CACHE = "/.cache" }
+
+---@param kind "CONFIG"|"STATE"|"DATA"|"CACHE"
+---@return string
+function M.xdg(kind)
+  return M.path_variable("XDG_" .. kind .. "_HOME") or M.home .. XDG_DEFAULTS[kind]
+end
+
+M.config = M.xdg("CONFIG") .. "/sbx"
+M.store = M.xdg("STATE") .. "/sbx"
+
+return M

@@ -1,0 +1,92 @@
+local World = require("tests.support.world")
+
+-- Puts the script in a group of the user's own, as an administrator or systemd would.
+local DELEGATE = [[
+  if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+    echo +memory +pids +cpu >/sys/fs/cgroup/cgroup.subtree_control
+    groups=/sys/fs/cgroup/spec-${BASE##*.}; leaf=/shell
+  else
+    for c in memory pids cpu; do
+      own=$(sed -nE "s/^[0-9]+:([^:]*,)?$c(,[^:]*)?://p" /proc/self/cgroup)
+      groups="$groups /sys/fs/cgroup/$c$own/spec-${BASE##*.}"
+    done
+  fi
+  for group in $groups; do
+    mkdir -p $group$leaf; chown -R $OWNER $group; echo $$ >$group$leaf/cgroup.procs
+  done
+  export GROUPS_OF_SPEC="$groups"]]
+
+local LEFT = "find $GROUPS_OF_SPEC -name 'sbx-*'"
+local is_v2 = World.read("/sys/fs/cgroup/cgroup.controllers") ~= nil
+
+local function limits_hold(w, setup)
+  it("--memory ends the whole tree, with no way round through swap", function()
+    assert.equal("ok\n", (w:sh("sbx exec --memory 64m probe fill 8", setup)))
+    local script = "sbx exec --memory 32MiB sh -c 'probe fill 64; sleep 1; echo survived'"
+    assert.equal("", w:fails(137, "more than --memory 32 MiB", script, setup).out)
+  end)
+
+  it("--pids allows that many processes", function()
+    local result = w:fails(1, "at --pids 5", "sbx exec --pids 5 probe fork 20", setup)
+    assert.equal("4 EAGAIN\n", result.out)
+  end)
+
+  it("--cpus slows a busy command", function()
+    local script = [[sbx exec --cpus 0.1 bash -c 'TIMEFORMAT=%P; time { while ((SECONDS < 3)); do :; done; }' 2>&1]]
+    assert.is_true(tonumber((w:sh(script, setup))) < 20)
+  end)
+end
+
+World.each_user("limits in a delegated cgroup", function(w)
+  after_each(function()
+    local groups = ("$(find /sys/fs/cgroup -name spec-%s)"):format(w.base:match("[^.]*$"))
+    w:as_root(("until find %s /dev/null -depth -type d -delete; do sleep 0.05; done"):format(groups))
+  end)
+
+  limits_hold(w, DELEGATE)
+
+  it("leave no cgroup, even after a kill", function()
+    local out = w:sh(
+      [[sbx exec --memory 1g --pids 9 --cpus 1 true; ]]
+        .. LEFT
+        .. [[; read -r _ < <(exec sbx exec --memory 1g sh -c 'echo; exec sleep 100')
+        ]]
+        .. LEFT
+        .. [[ | wc -l; kill -KILL $!; while [ -n "$(]]
+        .. LEFT
+        .. [[ 2>/dev/null)" ]; do sleep 0.01; done]],
+      DELEGATE
+    )
+    assert.equal("1\n", out)
+  end)
+
+  it("do not lift the caller's own", function()
+    local own = is_v2 and "echo +pids >$groups/cgroup.subtree_control; echo 12 >$groups/shell/pids.max"
+      or "for group in $groups; do [ ! -e $group/pids.max ] || echo 12 >$group/pids.max; done"
+    local out = w:try("sbx exec --pids 100 probe fork 50", DELEGATE .. "\n" .. own).out
+    assert.is_true(tonumber(out:match("^%d+")) < 12)
+  end)
+end)
+
+World.each_user("limits through a systemd scope", function(w)
+  if World.in_vm then
+    limits_hold(w)
+  else
+    it("hold", function()
+      pending("the tester has a systemd session only in the VM: make test-vm")
+    end)
+  end
+end, { World.tester })
+
+World.each_user("limits without a cgroup", function(w)
+  it("refuse to start for --memory and --cpus", function()
+    w.env.XDG_RUNTIME_DIR = nil
+    assert.equal("", w:fails(125, "cannot enforce --memory", "sbx exec --memory 1g echo ran").out)
+    assert.equal("", w:fails(125, "cannot enforce --cpus", "sbx exec --cpus 1 echo ran").out)
+  end)
+
+  it("still hold --pids", function()
+    w.env.XDG_RUNTIME_DIR = nil
+    assert.equal("4 EAGAIN\n", w:try("sbx exec --pids 5 probe fork 20").out)
+  end)
+end, { World.tester })
