@@ -38,9 +38,9 @@ local function limits_hold(w, setup)
 end
 
 World.each_user("limits in a delegated cgroup", function(w)
-  after_each(function()
-    local groups = ("$(find /sys/fs/cgroup -name spec-%s)"):format(w.base:match("[^.]*$"))
-    w:as_root(("until find %s /dev/null -depth -type d -delete; do sleep 0.05; done"):format(groups))
+  before_each(function()
+    w.cleanup = [[until find /sys/fs/cgroup -depth -type d -path "*/spec-${BASE##*.}*" -delete
+      do sleep 0.05; done]]
   end)
 
   limits_hold(w, DELEGATE)

@@ -15,7 +15,7 @@ World.each_user("the primitives, without a recipe", function(w)
         steps[#steps + 1] = step
       end
       assert(sandbox:build({ steps = steps, privileged = sbx.namespace.may_administer() }))
-      for _, script in ipairs({ "echo shared >f; sleep 100 &", "cat f; pgrep -c sleep; exit 3" }) do
+      for _, script in ipairs({ "echo shared >f; sleep 100 & echo $! >pid", "cat f; kill -0 $(cat pid) && echo 1; exit 3" }) do
         local id = assert(sandbox:spawn({ argv = { "sh", "-c", script }, cwd = home }))
         local event = assert(sandbox:event())
         print(event.kind, event.id == id, event.code)

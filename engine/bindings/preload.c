@@ -10,10 +10,33 @@ static int load_embedded(lua_State *L)
     return 1;
 }
 
+static int call_anchored(lua_State *L)
+{
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+    return lua_gettop(L);
+}
+
+/* `return f()` erases the caller's frame, and with it the line of a mistake, unless f is C. */
+static int anchor(lua_State *L)
+{
+    lua_settop(L, 1);
+    lua_pushcclosure(L, call_anchored, 1);
+    return 1;
+}
+
+static int luaopen_sbx_core_anchor(lua_State *L)
+{
+    lua_pushcfunction(L, anchor);
+    return 1;
+}
+
 void sbx_preload(lua_State *L)
 {
     static const luaL_Reg native[] = {
         {"sbx.namespace", luaopen_sbx_namespace},
+        {"sbx.core.anchor", luaopen_sbx_core_anchor},
         {"sbx.core.console", luaopen_sbx_core_console},
         {"sbx.core.fs", luaopen_sbx_core_fs},
         {"sbx.core.janitor", luaopen_sbx_core_janitor},

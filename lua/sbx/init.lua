@@ -9,11 +9,8 @@ local sbx = { version = "0.1.0" }
 local PRIMITIVES = { namespace = true, mount = true, overlay = true, cgroup = true }
 
 ---Checks a recipe's definition. A recipe file returns the result.
----@param definition sbx.RecipeDefinition
----@return sbx.Recipe
-function sbx.recipe(definition)
-  return require("sbx.recipe").define(definition)
-end
+---@type fun(definition: sbx.RecipeDefinition): sbx.Recipe
+sbx.recipe = require("sbx.core.anchor")(require("sbx.recipe").define)
 
 return setmetatable(sbx, {
   __index = function(_, name)

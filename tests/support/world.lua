@@ -126,6 +126,9 @@ function World:terminal(setup)
 end
 
 function World:remove()
+  if self.cleanup then
+    self:as_root(self.cleanup)
+  end
   os.execute("rm -rf --one-file-system " .. self.base)
 end
 
@@ -136,6 +139,7 @@ function World.each_user(title, body, users)
     busted.describe(("%s, as %s:"):format(title, user.name), function()
       local w = { user = user, is_root = user.uid == 0 }
       busted.before_each(function()
+        w.cleanup, w.seconds = nil, nil
         setmetatable(w, { __index = World.new(user) })
       end)
       busted.after_each(function()

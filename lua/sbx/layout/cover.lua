@@ -132,7 +132,7 @@ end
 ---@param stat sbx.Stat
 function Cover:directory(zone, path, mount, stat)
   local busy, own = self.host.branches[path], mount.target == path or path == self.top
-  if zone and zone.skeleton and self:is_void(path, stat) then
+  if zone and zone.skeleton and not (own and mount.read_only) and self:is_void(path, stat) then
     zone:put_directory(path)
   elseif self.host.privileged then
     self:split(own and self:overlay(path, mount) or zone, path, mount)
