@@ -8,10 +8,11 @@ STRIP_LUA ?= strip
 LUA_PACKAGE = $(shell pkg-config --exists lua5.4 && echo lua5.4 || echo lua)
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -Iengine -I$(BUILD)/generated \
 	$(shell pkg-config --cflags $(LUA_PACKAGE) mount libcap)
-HARDENING = -fstack-protector-strong -fstack-clash-protection -fPIC -fvisibility=hidden
-# Each shared library adds to every start, so one is linked only where there is no archive.
-archive = $(firstword $(wildcard $(shell $(CC) -print-file-name=lib$(1).a)) -l$(1))
-LIBRARIES = $(call archive,$(LUA_PACKAGE)) $(call archive,cap) -lmount -lm
+HARDENING = -fstack-protector-strong -fPIC -fvisibility=hidden
+# Shared libraries add a fifth to every start. `make setup` builds the one archive that is missing.
+STATIC_LIBMOUNT ?= $(wildcard build/libmount/libmount.a)
+LIBRARIES = $(if $(STATIC_LIBMOUNT),-static-pie -L$(dir $(STATIC_LIBMOUNT)),-pie) \
+	-l$(LUA_PACKAGE) -lcap -lmount $(if $(STATIC_LIBMOUNT),-lblkid) -lm
 
 SOURCES := $(filter-out engine/tools/%,$(wildcard engine/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/embedded.o
@@ -23,8 +24,10 @@ HELPERS := $(patsubst tests/support/%.c,$(BUILD)/helpers/%,$(wildcard tests/supp
 
 all: $(BUILD)/sbx $(BUILD)/sbx.so
 
-$(BUILD)/sbx: $(BUILD)/engine/main.o $(OBJECTS)
-	$(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+# A static link warns of each use of dlopen in the libraries, though sbx reaches none of them.
+$(BUILD)/sbx: $(BUILD)/engine/main.o $(OBJECTS) $(STATIC_LIBMOUNT)
+	$(CC) $(CFLAGS) -Wl,-z,relro,-z,now,--gc-sections $(LDFLAGS) -o $@ $(filter %.o,$^) \
+		$(LIBRARIES) 2>$@.log || { cat $@.log >&2; false; }
 
 $(BUILD)/sbx.so: $(BUILD)/engine/module.o $(OBJECTS)
 	$(CC) $(CFLAGS) -shared -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^ -lcap -lmount
@@ -56,7 +59,7 @@ $(BUILD)/helpers/%: tests/support/%.c | $(AFTER_SETUP)
 helpers: $(HELPERS)
 
 sanitized: | $(AFTER_SETUP)
-	$(MAKE) $(BUILD)/sanitized/sbx BUILD=$(BUILD)/sanitized STRIP_LUA=keep \
+	$(MAKE) $(BUILD)/sanitized/sbx BUILD=$(BUILD)/sanitized STRIP_LUA=keep STATIC_LIBMOUNT= \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 setup:

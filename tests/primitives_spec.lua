@@ -10,7 +10,7 @@ World.each_user("the primitives, without a recipe", function(w)
     local out = w:sh(lua([[
       local sandbox <close> = assert(sbx.namespace.start({ user = not sbx.namespace.may_administer() }))
       local home = os.getenv("HOME")
-      local steps = { sbx.mount.bind("/", { source = "/", read_only = true }), sbx.mount.proc("/proc") }
+      local steps = { sbx.mount.bind("/", { source = "/", read_only = true }), sbx.mount.bind("/dev/null", { source = "/dev/null", devices = true }) }
       for _, step in ipairs(assert(sbx.overlay.steps(home))) do
         steps[#steps + 1] = step
       end

@@ -64,6 +64,7 @@ World.each_user("the view under exec", function(w)
     local result = w:fails(1, "Read-only", "sbx exec -v sh -c 'cat ~/stack/f; touch ~/stack/f'", setup)
     assert.equal("seen\n", result.out)
     assert.matches("stack: Invalid argument; it is read%-only", result.err)
+    w:fails(125, "cannot mount an overlay", "sbx exec --hide ~/stack/f true", setup)
   end)
 
   it("starts while mounts come and go", function()
@@ -219,7 +220,7 @@ World.each_user("a host that refuses sandboxes", function(w)
   it("is told apart when a seccomp filter forbids mounts", function()
     local script = "setpriv --reuid 4242 --regid 4242 --clear-groups sbx exec true"
     local root = setmetatable({ user = World.root }, { __index = w })
-    root:fails(125, "seccomp=unconfined", "sbx exec " .. script)
+    root:fails(125, "seccomp=unconfined", "sbx exec --writable ~ " .. script)
   end)
 
   it("is told apart when AppArmor restricts user namespaces", function()

@@ -63,7 +63,7 @@ static int fs_rights(lua_State *L)
     const char *path = sbx_check_text(L, 1);
     int rights = 0;
     for (int right = X_OK; right <= R_OK; right <<= 1)
-        rights |= access(path, right) == 0 ? right : 0;
+        rights |= faccessat(AT_FDCWD, path, right, AT_EACCESS) == 0 ? right : 0;
     lua_pushinteger(L, rights);
     return 1;
 }

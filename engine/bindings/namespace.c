@@ -62,6 +62,7 @@ static int sandbox_build(lua_State *L)
     struct sbx_event event;
     struct sbx_error err;
     int hold[SBX_MAX_FDS];
+    lua_settop(L, 3);
     sbx_check_plan(L, 2, &plan);
     lua_Integer hold_count = sbx_list_field(L, 2, "hold");
     luaL_argcheck(L, hold_count <= SBX_MAX_FDS, 2, "too many descriptors to hold");
@@ -71,6 +72,10 @@ static int sandbox_build(lua_State *L)
     }
     if (sbx_sandbox_build(sandbox, &plan, hold, (int)hold_count, &err) < 0)
         return sbx_push_failure(L, &err);
+    if (!lua_isnoneornil(L, 3)) {
+        lua_pushvalue(L, 3);
+        lua_call(L, 0, 0);
+    }
 
     lua_newtable(L);
     for (lua_Integer skipped = 1;; skipped++) {

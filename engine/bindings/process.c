@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <pwd.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -32,16 +31,6 @@ static int cwd(lua_State *L)
     if (!getcwd(path, sizeof path))
         return sbx_push_result(L, -1, "find", "the working directory");
     lua_pushstring(L, path);
-    return 1;
-}
-
-static int account_home(lua_State *L)
-{
-    struct passwd account;
-    struct passwd *found = NULL;
-    char text[8192];
-    (void)getpwuid_r(geteuid(), &account, text, sizeof text, &found);
-    lua_pushstring(L, found ? found->pw_dir : NULL);
     return 1;
 }
 
@@ -158,7 +147,7 @@ int luaopen_sbx_core_process(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"close", streams_close}, {0}};
     static const luaL_Reg functions[] = {
-        {"ids", ids}, {"cwd", cwd},       {"account_home", account_home}, {"environ", environment},
+        {"ids", ids}, {"cwd", cwd},       {"environ", environment},
         {"now", now}, {"wait", wait_for}, {"run", run},                   {0}};
     sbx_define_class(L, STREAMS, methods);
     luaL_newlib(L, functions);

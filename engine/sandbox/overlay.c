@@ -52,7 +52,8 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
         *next++ = (struct sbx_setting){"upperdir", upperdir};
         *next++ = (struct sbx_setting){"workdir", workdir};
         *next++ = (struct sbx_setting){"index", "off"};
-        *next = (struct sbx_setting){"volatile", NULL}; /* or each copy-up waits for the disk */
+        if (step->flags & SBX_VOLATILE)
+            *next = (struct sbx_setting){"volatile", NULL};
     }
     return sbx_mount_new("overlay", settings, step->flags | (step->upper ? 0 : SBX_READ_ONLY));
 }

@@ -12,6 +12,19 @@
 #include "sandbox/init.h"
 #include "sandbox/wire.h"
 
+/* A new process tends to queue behind its parent. This nudges it away, and binds it to nothing. */
+static void send_to_other_cpu(pid_t pid)
+{
+    cpu_set_t allowed;
+    int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(current, &others);
+    if (sched_setaffinity(pid, sizeof others, &others) == 0)
+        (void)sched_setaffinity(pid, sizeof allowed, &allowed);
+}
+
 int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_error *err)
 {
     int ends[2];
@@ -28,6 +41,7 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
                         namespaces & CLONE_NEWUSER ? "user" : "PID");
     if (sandbox->init == 0)
         sbx_init_main(theirs, &wanted);
+    send_to_other_cpu(sandbox->init);
     sandbox->socket = sbx_take_fd(&ours);
     return 0;
 }

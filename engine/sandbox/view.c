@@ -21,11 +21,11 @@
 /* The sandbox's root directory, in the scratch area. */
 #define ROOT ".root"
 
-/* A step's target, as a directory and a name in it. */
+/* A step's target, as a directory and a name in it. The directory stays open for the next step. */
 struct place {
     int dir;
     const char *name;
-    char path[sizeof ROOT + PATH_MAX];
+    char directory[sizeof ROOT + PATH_MAX];
 };
 
 static void close_place(struct place *place)
@@ -42,18 +42,22 @@ static bool in_scratch(const struct sbx_step *step)
 
 static int find_place(const struct sbx_view *view, const char *target, struct place *place)
 {
-    int size = snprintf(place->path, sizeof place->path, "%s%s", target[0] == '/' ? ROOT : "",
-                        strcmp(target, "/") == 0 ? "" : target);
-    place->dir = -1;
-    if (size >= (int)sizeof place->path) {
+    char directory[sizeof place->directory] = ".";
+    const char *slash = strrchr(target, '/');
+    bool is_root = strcmp(target, "/") == 0;
+    place->name = is_root ? ROOT : slash ? slash + 1 : target;
+    if (slash && slash - target >= PATH_MAX) {
         errno = ENAMETOOLONG;
         return -1;
     }
-    char *slash = strrchr(place->path, '/');
-    place->name = slash ? slash + 1 : place->path;
-    if (slash)
-        *slash = '\0';
-    place->dir = sbx_open(view->scratch, slash ? place->path : ".", O_PATH | O_DIRECTORY, 0);
+    if (slash && !is_root)
+        *(char *)mempcpy(stpcpy(directory, target[0] == '/' ? ROOT : ""), target,
+                         (size_t)(slash - target)) = '\0';
+    if (place->dir < 0 || strcmp(directory, place->directory) != 0) {
+        close_place(place);
+        (void)stpcpy(place->directory, directory);
+        place->dir = sbx_open(view->scratch, directory, O_PATH | O_DIRECTORY, 0);
+    }
     return place->dir;
 }
 
@@ -176,31 +180,31 @@ static void report_skipped(const struct sbx_view *view, const struct sbx_step *s
 }
 
 /* OVERLAY is the step's mount if it is an overlay, or the negative errno that refused it. */
-static int run_step(const struct sbx_view *view, const struct sbx_step *step, int overlay)
+static int run_step(const struct sbx_view *view, const struct sbx_step *step, int overlay,
+ struct place *place)
 {
     sbx_autoclose int mount = step->op == SBX_OVERLAY ? overlay : -1;
-    autoclose_place struct place place;
-    if (find_place(view, step->target, &place) < 0)
+    if (find_place(view, step->target, place) < 0)
         return -1;
     switch (step->op) {
     case SBX_DIRECTORY:
-        return make_directory(view, step, &place);
+        return make_directory(view, step, place);
     case SBX_FILE:
-        return make_file(view, step, &place);
+        return make_file(view, step, place);
     case SBX_SYMLINK:
-        return make_symlink(step, &place);
+        return make_symlink(step, place);
     case SBX_WHITEOUT:
-        return mknodat(place.dir, place.name, S_IFCHR, 0);
+        return mknodat(place->dir, place->name, S_IFCHR, 0);
     case SBX_OVERLAY:
         errno = -overlay;
         if (overlay < 0 && (step->flags & SBX_FALLBACK)) {
             report_skipped(view, step, -overlay);
             mount = clone_source(view, step, step->flags | SBX_READ_ONLY);
         }
-        return attach(mount, &place);
+        return attach(mount, place);
     default:
         mount = new_mount(view, step);
-        if (attach(mount, &place) < 0)
+        if (attach(mount, place) < 0)
             return -1;
         bool guarded = step->op == SBX_PROC && (step->flags & SBX_READ_ONLY);
         return guarded ? sbx_mount_guard_proc(mount) : 0;
@@ -210,10 +214,11 @@ static int run_step(const struct sbx_view *view, const struct sbx_step *step, in
 static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const int *overlays,
                      struct sbx_error *err)
 {
+    autoclose_place struct place place = {.dir = -1};
     for (int i = 0; i < plan->step_count; i++) {
         const struct sbx_step *step = &plan->steps[i];
         view->failed_step = i;
-        if (in_scratch(step) != !overlays || run_step(view, step, overlays ? overlays[i] : -1) == 0)
+        if (in_scratch(step) != !overlays || run_step(view, step, overlays ? overlays[i] : -1, &place) == 0)
             continue;
         if (!(step->flags & SBX_OPTIONAL))
             return describe_failure(step, errno, err);
@@ -226,10 +231,10 @@ static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const i
 /* Filling a directory changes its time, so that is set once all are full. */
 static void date_directories(const struct sbx_view *view, const struct sbx_plan *plan)
 {
+    autoclose_place struct place place = {.dir = -1};
     for (const struct sbx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (step->op != SBX_DIRECTORY || step->mtime == -1 || !in_scratch(step))
             continue;
-        autoclose_place struct place place;
         if (find_place(view, step->target, &place) >= 0)
             (void)set_mtime(&place, step->mtime);
     }

@@ -173,13 +173,17 @@ end
 
 ---@param launch sbx.Launch
 ---@param box sbx.Box
-local function start(launch, box)
+---@param meanwhile? fun(sandbox: sbx.Sandbox)
+local function start(launch, box, meanwhile)
   launch.sandbox = explained(namespace.start(M.namespaces(box)))
   place_layer(launch, box)
   local plan, layout = M.plan(box)
   enforce(launch, box.limits, plan)
   launch.notes = layout.notes
-  for _, event in ipairs(explained(launch.sandbox:build(plan))) do
+  local skipped = explained(launch.sandbox:build(plan, meanwhile and function()
+    meanwhile(launch.sandbox)
+  end))
+  for _, event in ipairs(skipped) do
     local step = plan.steps[event.id]
     local text = step.fallback and event.error ~= "ENOENT" and "%s; it is read-only" or "%s"
     layout:note(step.source or step.target, text, event.message)
@@ -187,10 +191,11 @@ local function start(launch, box)
 end
 
 ---@param box sbx.Box
+---@param meanwhile? fun(sandbox: sbx.Sandbox) runs while init builds the view
 ---@return sbx.Launch
-function M.start(box)
+function M.start(box, meanwhile)
   local launch = setmetatable({}, Launch)
-  local ok, failure = pcall(start, launch, box)
+  local ok, failure = pcall(start, launch, box, meanwhile)
   if not ok then
     launch:close()
     error(failure, 0)

@@ -23,7 +23,14 @@ function M.path_variable(name)
   return value and value:sub(1, 1) == "/" and value or nil
 end
 
-M.home = M.path_variable("HOME") or process.account_home() or "/"
+---A static program cannot ask the name service itself.
+---@return string?
+local function account_home()
+  local account = process.run({ argv = { "getent", "passwd", tostring(M.uid) } })
+  return account and account.stdout:match(":(/[^:]*):[^:]*$")
+end
+
+M.home = M.path_variable("HOME") or account_home() or "/"
 
 local XDG_DEFAULTS =
   { CONFIG = "/.config", STATE = "/.local/state", DATA = "/.local/share", CACHE = "/.cache" }

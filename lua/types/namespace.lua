@@ -34,6 +34,7 @@ function namespace.landlock() end
 ---@field no_exec? boolean
 ---@field optional? boolean
 ---@field fallback? boolean
+---@field volatile? boolean
 
 ---@class sbx.Plan
 ---@field steps sbx.Step[]
@@ -74,8 +75,9 @@ local Sandbox = {}
 
 ---Carries out the plan. Call it once, before any command.
 ---@param plan sbx.Plan
+---@param meanwhile? fun() runs while init works, and may already call `spawn`
 ---@return sbx.Event[]? skipped, string? err, string? code
-function Sandbox:build(plan) end
+function Sandbox:build(plan, meanwhile) end
 
 ---@param command sbx.Command
 ---@return integer? id, string? err, string? code

@@ -15,7 +15,6 @@
 ---@class sbx.core.process
 ---@field ids fun(): integer, integer, integer uid, gid and pid
 ---@field cwd fun(): string?, string?, string?
----@field account_home fun(): string?
 ---@field environ fun(): string[]
 ---@field now fun(): integer nanoseconds since 1970
 ---@field wait fun(milliseconds: integer, ...: integer): boolean, boolean, boolean which are readable

@@ -7,8 +7,6 @@ local console = require("sbx.core.console")
 local problem = require("sbx.problem")
 local process = require("sbx.core.process")
 
-local M = {}
-
 local SIG = console.signals
 local RELAYED = {}
 for name in ("HUP INT QUIT TERM USR1 USR2 ALRM WINCH TSTP TTIN TTOU CONT"):gmatch("%S+") do
@@ -31,6 +29,7 @@ end
 ---@field id integer
 ---@field terminal? sbx.Terminal
 ---@field own_group boolean
+---@field signals? sbx.Signals
 local Job = {}
 Job.__index = Job
 
@@ -62,45 +61,42 @@ function Job:stop(signal)
   end
 end
 
----@param signals sbx.Signals
+---Waits for the command's end, which is also the sandbox's.
 ---@return sbx.Event
-function Job:wait(signals)
+function Job:wait()
+  local signals <close> = self.signals --[[@as sbx.Signals]]
   while true do
-    local signalled, reported = process.wait(-1, signals:fd(), self.sandbox:fd())
-    for signal in signalled and signals.next or function() end, signals do
+    local _, reported = process.wait(-1, signals:fd(), self.sandbox:fd())
+    for signal in signals.next, signals do
       self:relay(signal)
     end
     local event = reported and problem.check(self.sandbox:event())
     if event and event.kind == "stopped" then
       self:stop(event.signal)
     elseif event and event.kind ~= "continued" then
+      if self.terminal then
+        self.terminal:reclaim()
+      end
       return event
     end
   end
 end
 
----Runs the command to its end, which is also the sandbox's.
 ---@param sandbox sbx.Sandbox
 ---@param command sbx.Command
----@param terminal? sbx.Terminal our controlling one
----@return sbx.Event
-function M.run(sandbox, command, terminal)
-  local job = setmetatable({ sandbox = sandbox, terminal = terminal }, Job)
-  job.own_group = terminal ~= nil
+---@return sbx.Job
+function Job.start(sandbox, command)
+  local job = setmetatable({ sandbox = sandbox, terminal = console.terminal() }, Job)
+  job.own_group = job.terminal ~= nil
     and console.is_controlling(0)
     and (is_interactive_shell(command.argv) or console.is_controlling(1) and console.leads_group())
   command.group = not job.own_group and "shared"
     or job:in_foreground() and "foreground"
     or "background"
   command.last = true
-
-  local signals <close> = problem.check(console.watch(table.unpack(RELAYED)))
+  job.signals = problem.check(console.watch(table.unpack(RELAYED)))
   job.id = problem.check(sandbox:spawn(command))
-  local event = job:wait(signals)
-  if terminal then
-    terminal:reclaim()
-  end
-  return event
+  return job
 end
 
-return M
+return Job

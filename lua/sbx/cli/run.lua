@@ -1,7 +1,6 @@
 ---`sbx recipe`: runs one command under a recipe, and says how it ended.
 local arguments = require("sbx.cli.arguments")
 local console = require("sbx.core.console")
-local job = require("sbx.cli.job")
 local launcher = require("sbx.launch")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
@@ -86,20 +85,27 @@ function M.with_args(recipe, args, cwd)
     return require("sbx.cli.debug").print(box, args.command)
   end
 
-  local launch <close> = launcher.start(box)
+  local job
+  local function begin(sandbox)
+    job = require("sbx.cli.job").start(sandbox, {
+      argv = args.command,
+      env = launcher.environment(box),
+      cwd = box.cwd,
+      fds = caller.fds,
+      blocked = caller.blocked,
+      ignored = caller.ignored,
+    })
+  end
+  -- The command is queued behind the plan, unless there is a report to print before its output.
+  local launch <close> = launcher.start(box, not args.verbose and begin or nil)
   report_view(box, launch, args.verbose)
-  local terminal <close> = console.terminal()
-  local event = job.run(launch.sandbox, {
-    argv = args.command,
-    env = launcher.environment(box),
-    cwd = box.cwd,
-    fds = caller.fds,
-    blocked = caller.blocked,
-    ignored = caller.ignored,
-  }, terminal)
+  if not job then
+    begin(launch.sandbox)
+  end
+  local event = job:wait()
   local status = conclude(event, box, launch, args.command[1])
   launch.sandbox:abandon()
-  if terminal and event.signal == console.signals.INT then
+  if job.terminal and event.signal == console.signals.INT then
     -- A shell leaves a loop at Ctrl-C only if its child died of that.
     launch:close()
     console.die(event.signal)

@@ -46,9 +46,20 @@ function M.new(host)
   return setmetatable(host, Host)
 end
 
+---@param look fun(path: string): any
+---@return fun(path: string): any
+local function remembered(look)
+  local known = {}
+  return function(path)
+    if known[path] == nil then
+      known[path] = look(path) or false
+    end
+    return known[path] or nil
+  end
+end
+
 ---@return sbx.Host
 function M.current()
-  local known = {}
   return M.new({
     mounts = problem.check(mount.table()),
     uid = user.uid,
@@ -56,13 +67,8 @@ function M.current()
     privileged = user.privileged,
     list = fs.list,
     readlink = fs.readlink,
-    rights = fs.rights,
-    stat = function(path)
-      if known[path] == nil then
-        known[path] = fs.stat(path) or false
-      end
-      return known[path] or nil
-    end,
+    rights = remembered(fs.rights),
+    stat = remembered(fs.stat),
   })
 end
 

@@ -82,6 +82,7 @@ function Zone:put_whiteout(path)
     self:put_whiteout(parent)
   elseif above.type == "directory" and not self.made[path] then
     self:put(path, { op = "whiteout", target = "" })
+    self.step.fallback, self.step.optional = nil, nil -- a plain bind would show it
   end
 end
 
@@ -109,6 +110,7 @@ function Zone:finish()
   end
   if layer then
     step.upper, step.work = self.layout:layer_directories(layer, self.path)
+    step.volatile = layer.directory and true -- or each copy-up waits for the disk
   else
     self:put_directory(self.path) -- a read-only overlay needs two layers
   end
