@@ -6,7 +6,9 @@
 
 #include "bindings/bindings.h"
 
-enum { STATUS_FAILED = 125 };
+enum {
+    STATUS_FAILED = 125
+};
 
 static int run(lua_State *L)
 {
@@ -27,7 +29,8 @@ static int run(lua_State *L)
 
 int main(int argc, char **argv)
 {
-    /* Hold the numbers of closed standard streams. Close-on-exec keeps them closed for a command. */
+    /* Hold the numbers of closed standard streams. Close-on-exec keeps them closed for a command.
+     */
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
             return STATUS_FAILED;

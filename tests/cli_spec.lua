@@ -13,7 +13,8 @@ World.each_user("the command line", function(w)
   end)
 
   it("prints the plan with --debug, and runs nothing", function()
-    local out = w:sh("sbx exec --debug --writable . --env TOKEN=secret --memory 1.5GiB touch ran; ls")
+    local out =
+      w:sh("sbx exec --debug --writable . --env TOKEN=secret --memory 1.5GiB touch ran; ls")
     assert.matches("\noverlay +/", out)
     assert.matches("\nlimits +memory=1610612736\n", out)
     assert.not_matches("secret", out)
@@ -61,10 +62,16 @@ World.each_user("recipes", function(w)
   end
 
   it("extend one another, the parent first", function()
-    recipe("~/.config/sbx/recipes/base.lua", [[extends = "exec", summary = "Mine",
-      configure = function(box) box:env("A", "base"); box:env("B", "base") end]])
-    recipe("./p.lua", [[extends = "base", options = { { name = "be", value = "WORD", help = "Sets B" } },
-      configure = function(box, args) box:env("B", args.be); box:hide("~/private") end]])
+    recipe(
+      "~/.config/sbx/recipes/base.lua",
+      [[extends = "exec", summary = "Mine",
+      configure = function(box) box:env("A", "base"); box:env("B", "base") end]]
+    )
+    recipe(
+      "./p.lua",
+      [[extends = "base", options = { { name = "be", value = "WORD", help = "Sets B" } },
+      configure = function(box, args) box:env("B", args.be); box:hide("~/private") end]]
+    )
     local script = [[mkdir ~/private; sbx recipe ./p.lua --be child -- sh -c 'echo $A $B; ls ~']]
     assert.equal("base child\nproject\n", (w:sh(script)))
     assert.matches("base +Mine %(yours%)\n", (w:sh("sbx recipes")))
@@ -72,7 +79,10 @@ World.each_user("recipes", function(w)
   end)
 
   it("can replace a built-in one and still extend it", function()
-    recipe("~/.config/sbx/recipes/exec.lua", [[extends = "exec", configure = function(box) box:env("A", 1) end]])
+    recipe(
+      "~/.config/sbx/recipes/exec.lua",
+      [[extends = "exec", configure = function(box) box:env("A", 1) end]]
+    )
     assert.equal("1\n", (w:sh("sbx exec printenv A")))
   end)
 
@@ -83,7 +93,10 @@ World.each_user("recipes", function(w)
   end)
 
   it("load with a byte order mark and CRLF", function()
-    World.write(w.project .. "/p.lua", '\239\187\191return require("sbx").recipe({\r\n extends = "exec" })\r\n')
+    World.write(
+      w.project .. "/p.lua",
+      '\239\187\191return require("sbx").recipe({\r\n extends = "exec" })\r\n'
+    )
     assert.equal("ran\n", (w:sh("sbx recipe p.lua echo ran")))
   end)
 

@@ -32,7 +32,8 @@ local function limits_hold(w, setup)
   end)
 
   it("--cpus slows a busy command", function()
-    local script = [[sbx exec --cpus 0.1 bash -c 'TIMEFORMAT=%P; time { while ((SECONDS < 3)); do :; done; }' 2>&1]]
+    local script =
+      [[sbx exec --cpus 0.1 bash -c 'TIMEFORMAT=%P; time { while ((SECONDS < 3)); do :; done; }' 2>&1]]
     assert.is_true(tonumber((w:sh(script, setup))) < 20)
   end)
 end
@@ -61,7 +62,8 @@ World.each_user("limits in a delegated cgroup", function(w)
   end)
 
   it("do not lift the caller's own", function()
-    local own = is_v2 and "echo +pids >$groups/cgroup.subtree_control; echo 12 >$groups/shell/pids.max"
+    local own = is_v2
+        and "echo +pids >$groups/cgroup.subtree_control; echo 12 >$groups/shell/pids.max"
       or "for group in $groups; do [ ! -e $group/pids.max ] || echo 12 >$group/pids.max; done"
     local out = w:try("sbx exec --pids 100 probe fork 50", DELEGATE .. "\n" .. own).out
     assert.is_true(tonumber(out:match("^%d+")) < 12)

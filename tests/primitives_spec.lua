@@ -27,10 +27,19 @@ World.each_user("the primitives, without a recipe", function(w)
   end)
 
   it("return the world's failure, and raise a caller's mistake with its line", function()
-    local start = "local sandbox = sbx.namespace.start({ user = not sbx.namespace.may_administer() })\n"
-    local out = w:sh(lua(start .. 'print(sandbox:build({ steps = { sbx.mount.bind("/", { source = "/gone" }) } }))'))
+    local start =
+      "local sandbox = sbx.namespace.start({ user = not sbx.namespace.may_administer() })\n"
+    local out = w:sh(
+      lua(
+        start .. 'print(sandbox:build({ steps = { sbx.mount.bind("/", { source = "/gone" }) } }))'
+      )
+    )
     assert.equal("nil\tcannot bind /: No such file or directory\tENOENT\n", out)
-    w:fails(1, "test.lua:3: unknown key 'step' in a plan", lua(start .. "sandbox:build({ step = {} })"))
+    w:fails(
+      1,
+      "test.lua:3: unknown key 'step' in a plan",
+      lua(start .. "sandbox:build({ step = {} })")
+    )
     w:fails(1, "test.lua:2: there is no sbx.mounts", lua("print(sbx.mounts)"))
   end)
 end)

@@ -34,7 +34,8 @@ World.each_user("processes", function(w)
   end)
 
   it("leaves no process when it ends, or when it is killed", function()
-    local out = w:sh([[sbx exec sh -c 'setsid sleep 4242.1 & echo started'; ! pgrep -f 'sleep 4242.1'
+    local out =
+      w:sh([[sbx exec sh -c 'setsid sleep 4242.1 & echo started'; ! pgrep -f 'sleep 4242.1'
       read -r _ < <(exec sbx exec sh -c 'setsid sleep 4242.2 & echo; wait')
       kill -KILL $!; gone 'sleep 4242.2']])
     assert.equal("started\n", out)
@@ -48,7 +49,8 @@ World.each_user("processes", function(w)
   end)
 
   it("reaps orphans", function()
-    local script = [[sbx exec sh -c 'pid=$(sh -c "true & echo \$!"); while [ -e /proc/$pid ]; do :; done; exit 5']]
+    local script =
+      [[sbx exec sh -c 'pid=$(sh -c "true & echo \$!"); while [ -e /proc/$pid ]; do :; done; exit 5']]
     assert.equal(5, w:try(script).code)
   end)
 
@@ -76,16 +78,21 @@ World.each_user("processes", function(w)
     assert.equal(before, w:snapshot())
   end)
 
-  it("shares the place in a redirected input, writes a redirected output, keeps one closed", function()
-    local out = w:sh([[printf '1\n2\n3\n' >lines
+  it(
+    "shares the place in a redirected input, writes a redirected output, keeps one closed",
+    function()
+      local out = w:sh([[printf '1\n2\n3\n' >lines
       { read -r _; sbx exec sh -c 'read x; echo $x'; cat; } <lines >out; cat out
       sbx exec sh -c 'test -e /proc/$$/fd/0 || echo closed' <&-]])
-    assert.equal("2\n3\nclosed\n", out)
-  end)
+      assert.equal("2\n3\nclosed\n", out)
+    end
+  )
 
   it("keeps init's command line, environment and descriptors from the command", function()
-    local out = w:try([[SECRET=1 sbx exec --env X=y sh -c '
-      tr -d "\0" </proc/1/cmdline; echo; cat /proc/1/environ /proc/1/mem; readlink /proc/1/fd/* /proc/1/exe']])
+    local out = w:try(
+      [[SECRET=1 sbx exec --env X=y sh -c '
+      tr -d "\0" </proc/1/cmdline; echo; cat /proc/1/environ /proc/1/mem; readlink /proc/1/fd/* /proc/1/exe']]
+    )
     assert.equal("init\n", out.out)
   end)
 
@@ -109,12 +116,14 @@ World.each_user("processes", function(w)
   it("leaves nothing after many runs at once, some of them killed", function()
     local runs = os.getenv("SBX_TEST_RUNS") or (World.in_vm and 30 or 200)
     w.seconds = 600
-    local count = [[{ find /sys/fs/cgroup /var/tmp /tmp -name 'sbx-[0-9]*' -prune -print -o -name 'sbx-test*' -prune
+    local count =
+      [[{ find /sys/fs/cgroup /var/tmp /tmp -name 'sbx-[0-9]*' -prune -print -o -name 'sbx-test*' -prune
       cat /proc/self/mountinfo; ls -A ~/layers; pgrep -f '^sleep 0.0[0-9]42'; pgrep -x janitor -r S,R,D
       pgrep -x init -r S,R,D,T; } 2>/dev/null || true]]
     local before = w:sh("mkdir ~/layers; " .. count)
     local tree = w:snapshot()
-    local out = w:sh(([[
+    local out = w:sh(
+      ([[
       one() {
         options=("" "--pids 99" "--on-disk=$HOME/layers")
         sbx exec ${options[RANDOM %% 3]} sh -c "touch ~/x; sleep 0.0$((RANDOM %% 10))42 & wait" &
@@ -122,9 +131,15 @@ World.each_user("processes", function(w)
         wait $!; echo $?
       }
       export -f one; seq %d | xargs -P 50 -n 1 bash -c one 2>/dev/null | sort -u
-      while pgrep -x janitor -r S,R,D >/dev/null; do sleep 0.01; done; gone '^sleep 0.0[0-9]42']]):format(runs))
+      while pgrep -x janitor -r S,R,D >/dev/null; do sleep 0.01; done; gone '^sleep 0.0[0-9]42']]):format(
+        runs
+      )
+    )
     assert.equal("0\n137\n", out)
-    assert.equal(before, (w:sh("while pgrep -x 'init|janitor' -r R,D >/dev/null; do :; done; " .. count)))
+    assert.equal(
+      before,
+      (w:sh("while pgrep -x 'init|janitor' -r R,D >/dev/null; do :; done; " .. count))
+    )
     assert.equal(tree, w:snapshot())
   end)
 end)
@@ -138,14 +153,16 @@ World.each_user("root's powers", function(w)
 
   it("give no way to the host", function()
     -- Each of these would be harmless if it did succeed.
-    local out = w:sh([[sbx exec sh -c 'exec 2>/dev/null
+    local out = w:sh(
+      [[sbx exec sh -c 'exec 2>/dev/null
       try() { "$@" && echo "could: $*"; }
       try mount -t tmpfs none .; try mount -o remount,rw /sys; try umount /proc/sys
       try unshare -UrmC mount -t cgroup2 none .; try mknod null c 1 3
       for file in /proc/sys/kernel/core_pattern /proc/sysrq-trigger /sys/kernel/uevent_helper /sys/fs/cgroup; do
         try test -w $file
       done
-      try chmod 444 /proc/cpuinfo; try chmod 666 /dev/null; try chmod 666 /proc/self/fd/0; echo done']])
+      try chmod 444 /proc/cpuinfo; try chmod 666 /dev/null; try chmod 666 /proc/self/fd/0; echo done']]
+    )
     assert.equal("done\n", out)
   end)
 end, { World.root })

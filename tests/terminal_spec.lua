@@ -23,7 +23,8 @@ World.each_user("on a terminal", function(w)
 
     it("a resize reaches it, " .. way, function()
       local t <close> = w:terminal()
-      local command = [[sbx exec sh -c 'trap "stty size; exit" WINCH; echo ready; sleep 100 & wait']]
+      local command =
+        [[sbx exec sh -c 'trap "stty size; exit" WINCH; echo ready; sleep 100 & wait']]
       t:enter(form:format(command), "ready\n")
       t:resize(31, 77)
       t:expect("31 77\n")
@@ -51,7 +52,10 @@ World.each_user("on a terminal", function(w)
     t:enter("word", "got word\n")
   end)
 
-  for _, launch in ipairs({ "sbx exec --env 'PS1=inside> ' dash", "sh -c \"sbx exec --env 'PS1=inside> ' dash; exit \\$?\"" }) do
+  for _, launch in ipairs({
+    "sbx exec --env 'PS1=inside> ' dash",
+    "sh -c \"sbx exec --env 'PS1=inside> ' dash; exit \\$?\"",
+  }) do
     it("a shell has job control and exits cleanly: " .. launch, function()
       local t <close> = w:terminal()
       t:enter(launch, "inside> ")
@@ -67,7 +71,10 @@ World.each_user("on a terminal", function(w)
 
   it("a pager after it in a pipeline keeps the keyboard", function()
     local t <close> = w:terminal()
-    t:enter("sbx exec sh -c 'echo ready; exec yes' | (head -1; read x </dev/tty; echo got $x)", "ready\n")
+    t:enter(
+      "sbx exec sh -c 'echo ready; exec yes' | (head -1; read x </dev/tty; echo got $x)",
+      "ready\n"
+    )
     t:enter("word", "got word\n")
   end)
 

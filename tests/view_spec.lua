@@ -2,7 +2,9 @@ local World = require("tests.support.world")
 
 World.each_user("the view under exec", function(w)
   it("lets a command wreck the home, and leaves no trace", function()
-    w:sh([[mkdir -p ~/.local/state/sbx ~/docs; echo keep >~/docs/a; echo 'all:;@echo built' >Makefile]])
+    w:sh(
+      [[mkdir -p ~/.local/state/sbx ~/docs; echo keep >~/docs/a; echo 'all:;@echo built' >Makefile]]
+    )
     local before = w:snapshot()
     local out, err = w:sh([[sbx recipe exec -- sh -c 'make && rm -rf ~/* ~/.local && ls -A ~']])
     assert.same({ "built\n", "" }, { out, err })
@@ -58,10 +60,11 @@ World.each_user("the view under exec", function(w)
 
   it("falls back to read-only where the kernel refuses an overlay", function()
     -- Two overlays deep is the kernel's limit.
-    local setup = [[cd $BASE; mkdir l u1 w1 m u2 w2 ~/stack; echo seen >l/f; chown -R $OWNER l u2
+    local setup = [[cd $BASE; mkdir -p l u1 w1 m u2 w2 ~/stack; echo seen >l/f; chown -R $OWNER l u2
       mount -t overlay -o lowerdir=l,upperdir=u1,workdir=w1 none m
       mount -t overlay -o lowerdir=m,upperdir=u2,workdir=w2 none ~/stack; cd ~/project]]
-    local result = w:fails(1, "Read-only", "sbx exec -v sh -c 'cat ~/stack/f; touch ~/stack/f'", setup)
+    local result =
+      w:fails(1, "Read-only", "sbx exec -v sh -c 'cat ~/stack/f; touch ~/stack/f'", setup)
     assert.equal("seen\n", result.out)
     assert.matches("stack: Invalid argument; it is read%-only", result.err)
     w:fails(125, "cannot mount an overlay", "sbx exec --hide ~/stack/f true", setup)
@@ -83,7 +86,8 @@ World.each_user("the view under exec", function(w)
   end)
 
   it("finds a project under /tmp, with or without --private-tmp", function()
-    local setup = "mount -t tmpfs none /tmp; mkdir /tmp/p; touch /tmp/other /tmp/p/f; chown -R $OWNER /tmp/p"
+    local setup =
+      "mount -t tmpfs none /tmp; mkdir /tmp/p; touch /tmp/other /tmp/p/f; chown -R $OWNER /tmp/p"
     local script = [[cd /tmp/p
       sbx exec sh -c 'touch g; echo * /tmp/*'
       sbx exec --private-tmp sh -c 'touch g /tmp/new; echo * /tmp/*'; echo *]]
@@ -104,7 +108,10 @@ World.each_user("the view under exec", function(w)
   end)
 
   it("has a /dev that shells and make can use", function()
-    World.write(w.project .. "/Makefile", "all:;+@sbx exec $(MAKE) -s inner\ninner:;@echo $(findstring jobserver,$(MAKEFLAGS))\n")
+    World.write(
+      w.project .. "/Makefile",
+      "all:;+@sbx exec $(MAKE) -s inner\ninner:;@echo $(findstring jobserver,$(MAKEFLAGS))\n"
+    )
     local out, err = w:sh([[
       echo piped | sbx exec bash -ec 'cat /dev/stdin; cat <(echo inner); echo shm >/dev/shm/f; cat /dev/shm/f
         script -qc tty /dev/null </dev/null | tr -d "\r"; ls /dev | xargs'
@@ -119,7 +126,10 @@ World.each_user("the view under exec", function(w)
       echo 'Include /etc/ssh/ssh_config.d/*.conf' >ssh_config
       echo "Include $BASE/policy" >ssh_config.d/a.conf; echo 'Port 2201' >$BASE/policy
       mount --bind $BASE/ssh /etc/ssh; cd ~/project]]
-    assert.equal("port 2201\n", (w:sh("sbx exec ssh -G somewhere 2>&1 | grep '^port\\|Bad'", setup)))
+    assert.equal(
+      "port 2201\n",
+      (w:sh("sbx exec ssh -G somewhere 2>&1 | grep '^port\\|Bad'", setup))
+    )
   end)
 
   it("keeps the host's sockets out of reach, but for the SSH agent and allowed ones", function()
@@ -134,8 +144,10 @@ World.each_user("the view under exec", function(w)
   end)
 
   it("keeps abstract sockets out of reach where the kernel has Landlock 6", function()
-    local out = w:sh([[read -r _ < <(exec probe listen @host); trap "kill $!" EXIT
-      sbx exec bash -c 'probe connect @host; read _ < <(probe listen @own); probe connect @own']])
+    local out = w:sh(
+      [[read -r _ < <(exec probe listen @host); trap "kill $!" EXIT
+      sbx exec bash -c 'probe connect @host; read _ < <(probe listen @own); probe connect @own']]
+    )
     local scoped = require("sbx").namespace.landlock() >= 6
     assert.equal(scoped and "EPERM\nok\n" or "ok\nok\n", out)
   end)
@@ -153,7 +165,8 @@ World.each_user("the view under exec", function(w)
   end)
 
   it("writes through to a --writable path, and nowhere else", function()
-    local script = [[mkdir 'a,b:c\ d'; sbx exec --writable 'a,b:c\ d/' touch 'a,b:c\ d/real' dropped; find . -type f]]
+    local script =
+      [[mkdir 'a,b:c\ d'; sbx exec --writable 'a,b:c\ d/' touch 'a,b:c\ d/real' dropped; find . -type f]]
     assert.equal("./a,b:c\\ d/real\n", (w:sh(script)))
   end)
 
@@ -182,10 +195,12 @@ World.each_user("the view under exec", function(w)
   end)
 
   it("shares the network, or leaves only a loopback", function()
-    local out = w:sh([[socat TCP-LISTEN:4711,bind=127.0.0.1,reuseaddr,fork SYSTEM:'echo host' & trap "kill $!" EXIT
+    local out = w:sh(
+      [[socat TCP-LISTEN:4711,bind=127.0.0.1,reuseaddr,fork SYSTEM:'echo host' & trap "kill $!" EXIT
       socat -u TCP:127.0.0.1:4711,retry=500,interval=0.02 /dev/null
       sbx exec bash -c 'cat </dev/tcp/127.0.0.1/4711'
-      sbx exec --no-network bash -c 'cat </dev/tcp/127.0.0.1/4711' 2>&1 | grep -om1 'Connection refused']])
+      sbx exec --no-network bash -c 'cat </dev/tcp/127.0.0.1/4711' 2>&1 | grep -om1 'Connection refused']]
+    )
     assert.equal("host\nConnection refused\n", out)
   end)
 
@@ -201,7 +216,8 @@ World.each_user("the view under exec", function(w)
   it("runs git as outside", function()
     w:sh("git init -q .; echo a >f; git add f; git commit -qm first")
     local before = w:snapshot()
-    local script = [[sbx exec sh -ec 'git status --short; echo b >f; git commit -qam second; git log --format=%s']]
+    local script =
+      [[sbx exec sh -ec 'git status --short; echo b >f; git commit -qam second; git log --format=%s']]
     assert.equal("second\nfirst\n", (w:sh(script)))
     assert.equal(before, w:snapshot())
   end)
@@ -227,7 +243,8 @@ World.each_user("a host that refuses sandboxes", function(w)
     -- This kernel has no such setting, so a file stands in for it.
     local setup = [[mount -t tmpfs none /proc/sys/kernel
       echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns]]
-    local advice = [[lua5.4 -e 'require("sbx") print(require("sbx.advice").on_start("cannot map", "EPERM"))']]
+    local advice =
+      [[lua5.4 -e 'require("sbx") print(require("sbx.advice").on_start("cannot map", "EPERM"))']]
     local out = w:sh(("LUA_CPATH=%s/bin/?.so %s"):format(World.scratch, advice), setup)
     assert.matches("userns, }' | sudo tee /etc/apparmor.d/sbx", out, 1, true)
   end)

@@ -17,7 +17,7 @@ static inline int64_t sbx_nanoseconds(struct timespec time)
 static inline struct timespec sbx_timespec(int64_t nanoseconds)
 {
     int64_t rest = (nanoseconds % SBX_SECOND + SBX_SECOND) % SBX_SECOND;
-    return (struct timespec){.tv_sec = (nanoseconds - rest) / SBX_SECOND, .tv_nsec = rest};
+    return (struct timespec){ .tv_sec = (nanoseconds - rest) / SBX_SECOND, .tv_nsec = rest };
 }
 
 static inline int64_t sbx_now(clockid_t clock)

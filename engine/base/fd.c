@@ -26,8 +26,9 @@ void sbx_close_others(int keep)
 
 int sbx_open(int dir, const char *path, int flags, mode_t mode)
 {
-    struct open_how how = {
-        .flags = (unsigned)(flags | O_CLOEXEC), .mode = mode, .resolve = RESOLVE_NO_SYMLINKS};
+    struct open_how how = { .flags = (unsigned)(flags | O_CLOEXEC),
+                            .mode = mode,
+                            .resolve = RESOLVE_NO_SYMLINKS };
     return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
 }
 

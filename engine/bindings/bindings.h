@@ -18,11 +18,16 @@ void sbx_preload(lua_State *L);
 
 int luaopen_sbx_namespace(lua_State *L);
 int luaopen_sbx_core_console(lua_State *L);
+int luaopen_sbx_core_diff(lua_State *L);
 int luaopen_sbx_core_fs(lua_State *L);
 int luaopen_sbx_core_janitor(lua_State *L);
 int luaopen_sbx_core_mount(lua_State *L);
 int luaopen_sbx_core_overlay(lua_State *L);
 int luaopen_sbx_core_process(lua_State *L);
+int luaopen_sbx_core_service(lua_State *L);
+
+/* Raises unless the argument is an open sandbox. */
+struct sbx_sandbox *sbx_check_sandbox(lua_State *L, int index);
 
 int sbx_push_failure(lua_State *L, const struct sbx_error *err);
 

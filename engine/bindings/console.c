@@ -137,7 +137,7 @@ static int die(lua_State *L)
 static int stop(lua_State *L)
 {
     int number = (int)luaL_checkinteger(L, 1);
-    struct pollfd waker = {(int)luaL_checkinteger(L, 2), POLLIN, 0};
+    struct pollfd waker = { (int)luaL_checkinteger(L, 2), POLLIN, 0 };
     int flags = fcntl(waker.fd, F_GETFL);
     (void)fcntl(waker.fd, F_SETOWN, getpid());
     (void)fcntl(waker.fd, F_SETSIG, SIGCONT);
@@ -234,7 +234,7 @@ static int terminal_read(lua_State *L)
 
 static int terminal_size(lua_State *L)
 {
-    struct winsize size = {0};
+    struct winsize size = { 0 };
     (void)ioctl(check_terminal(L)->fd, TIOCGWINSZ, &size);
     lua_pushinteger(L, size.ws_row ? size.ws_row : 24);
     lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
@@ -256,25 +256,26 @@ static int terminal_close(lua_State *L)
 int luaopen_sbx_core_console(lua_State *L)
 {
     static const luaL_Reg signals[] = {
-        {"next", signals_next}, {"fd", signals_fd}, {"close", signals_close}, {0}};
-    static const luaL_Reg terminal[] = {{"in_foreground", terminal_in_foreground},
-                                        {"reclaim", terminal_reclaim},
-                                        {"prepare", terminal_prepare},
-                                        {"read", terminal_read},
-                                        {"size", terminal_size},
-                                        {"fd", terminal_fd},
-                                        {"close", terminal_close},
-                                        {0}};
-    static const luaL_Reg functions[] = {{"inherited", inherited},
-                                         {"watch", watch},
-                                         {"die", die},
-                                         {"stop", stop},
-                                         {"terminal", open_terminal},
-                                         {"terminal_name", terminal_name},
-                                         {"is_terminal", is_terminal},
-                                         {"is_controlling", is_controlling},
-                                         {"leads_group", leads_group},
-                                         {0}};
+        { "next", signals_next }, { "fd", signals_fd }, { "close", signals_close }, { 0 }
+    };
+    static const luaL_Reg terminal[] = { { "in_foreground", terminal_in_foreground },
+                                         { "reclaim", terminal_reclaim },
+                                         { "prepare", terminal_prepare },
+                                         { "read", terminal_read },
+                                         { "size", terminal_size },
+                                         { "fd", terminal_fd },
+                                         { "close", terminal_close },
+                                         { 0 } };
+    static const luaL_Reg functions[] = { { "inherited", inherited },
+                                          { "watch", watch },
+                                          { "die", die },
+                                          { "stop", stop },
+                                          { "terminal", open_terminal },
+                                          { "terminal_name", terminal_name },
+                                          { "is_terminal", is_terminal },
+                                          { "is_controlling", is_controlling },
+                                          { "leads_group", leads_group },
+                                          { 0 } };
     sbx_define_class(L, SIGNALS, signals);
     sbx_define_class(L, TERMINAL, terminal);
     luaL_newlib(L, functions);

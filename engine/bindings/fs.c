@@ -6,12 +6,14 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "bindings/bindings.h"
 #include "files/listing.h"
+#include "files/owner.h"
 #include "files/remove.h"
 
 #define HANDLE "sbx.Handle"
@@ -98,7 +100,7 @@ static int fs_readlink(lua_State *L)
 
 static int fs_glob(lua_State *L)
 {
-    glob_t found = {0};
+    glob_t found = { 0 };
     (void)glob(sbx_check_text(L, 1), 0, NULL, &found);
     lua_createtable(L, (int)found.gl_pathc, 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
@@ -113,6 +115,26 @@ static int fs_mkdir(lua_State *L)
 {
     const char *path = sbx_check_text(L, 1);
     return sbx_push_result(L, mkdir(path, (mode_t)luaL_optinteger(L, 2, 0777)), "make", path);
+}
+
+static int fs_rename(lua_State *L)
+{
+    const char *from = sbx_check_text(L, 1);
+    const char *to = sbx_check_text(L, 2);
+    long result = sbx_as_owner(SYS_renameat2, AT_FDCWD, (long)from, AT_FDCWD, (long)to, 0);
+    return sbx_push_result(L, result, "move", from);
+}
+
+static int fs_symlink(lua_State *L)
+{
+    const char *path = sbx_check_text(L, 1);
+    return sbx_push_result(L, symlink(sbx_check_text(L, 2), path), "make", path);
+}
+
+static int fs_chmod(lua_State *L)
+{
+    const char *path = sbx_check_text(L, 1);
+    return sbx_push_result(L, chmod(path, (mode_t)luaL_checkinteger(L, 2)), "change", path);
 }
 
 static int fs_remove_tree(lua_State *L)
@@ -149,8 +171,8 @@ static int fs_read(lua_State *L)
 
 static int fs_write(lua_State *L)
 {
-    static const char *const ways[] = {"replace", "setting", "durable", NULL};
-    static const int flags[] = {O_CREAT | O_TRUNC, 0, O_CREAT | O_TRUNC | O_SYNC};
+    static const char *const ways[] = { "replace", "setting", "durable", NULL };
+    static const int flags[] = { O_CREAT | O_TRUNC, 0, O_CREAT | O_TRUNC | O_SYNC };
     const char *path = sbx_check_text(L, 1);
     size_t size;
     const char *text = luaL_checklstring(L, 2, &size);
@@ -172,18 +194,16 @@ static int fs_lock(lua_State *L)
 
 int luaopen_sbx_core_fs(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"fd", handle_fd}, {"close", handle_close}, {0}};
-    static const luaL_Reg functions[] = {{"stat", fs_stat},
-                                         {"rights", fs_rights},
-                                         {"list", fs_list},
-                                         {"readlink", fs_readlink},
-                                         {"glob", fs_glob},
-                                         {"mkdir", fs_mkdir},
-                                         {"remove_tree", fs_remove_tree},
-                                         {"read", fs_read},
-                                         {"write", fs_write},
-                                         {"lock", fs_lock},
-                                         {0}};
+    static const luaL_Reg methods[] = { { "fd", handle_fd }, { "close", handle_close }, { 0 } };
+    static const luaL_Reg functions[] = {
+        { "stat", fs_stat },     { "rights", fs_rights },
+        { "list", fs_list },     { "readlink", fs_readlink },
+        { "glob", fs_glob },     { "mkdir", fs_mkdir },
+        { "rename", fs_rename }, { "symlink", fs_symlink },
+        { "chmod", fs_chmod },   { "remove_tree", fs_remove_tree },
+        { "read", fs_read },     { "write", fs_write },
+        { "lock", fs_lock },     { 0 }
+    };
     sbx_define_class(L, HANDLE, methods);
     luaL_newlib(L, functions);
     return 1;

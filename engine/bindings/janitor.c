@@ -7,7 +7,7 @@
 
 static enum sbx_litter check_kind(lua_State *L)
 {
-    static const char *const kinds[] = {"tree", "cgroup", NULL};
+    static const char *const kinds[] = { "tree", "cgroup", NULL };
     return (enum sbx_litter)luaL_checkoption(L, 2, NULL, kinds);
 }
 
@@ -36,8 +36,8 @@ static int janitor_close(lua_State *L)
 
 int luaopen_sbx_core_janitor(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"close", janitor_close}, {0}};
-    static const luaL_Reg functions[] = {{"start", start}, {"remove", remove_now}, {0}};
+    static const luaL_Reg methods[] = { { "close", janitor_close }, { 0 } };
+    static const luaL_Reg functions[] = { { "start", start }, { "remove", remove_now }, { 0 } };
     sbx_define_class(L, JANITOR, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -17,7 +17,7 @@ static int reader_close(lua_State *L)
     struct reader *reader = luaL_checkudata(L, 1, READER);
     mnt_free_iter(reader->iterator);
     mnt_unref_table(reader->table);
-    *reader = (struct reader){0};
+    *reader = (struct reader){ 0 };
     return 0;
 }
 
@@ -45,7 +45,7 @@ static int read_table(lua_State *L)
 {
     const char *path = sbx_check_text(L, 1);
     struct reader *reader = lua_newuserdatauv(L, sizeof *reader, 0);
-    *reader = (struct reader){0};
+    *reader = (struct reader){ 0 };
     luaL_setmetatable(L, READER);
     lua_toclose(L, -1);
     reader->table = mnt_new_table();
@@ -67,8 +67,8 @@ static int read_table(lua_State *L)
 
 int luaopen_sbx_core_mount(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"close", reader_close}, {0}};
-    static const luaL_Reg functions[] = {{"read_table", read_table}, {0}};
+    static const luaL_Reg methods[] = { { "close", reader_close }, { 0 } };
+    static const luaL_Reg functions[] = { { "read_table", read_table }, { 0 } };
     sbx_define_class(L, READER, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -13,17 +13,22 @@ struct handle {
     int commands;
 };
 
+struct sbx_sandbox *sbx_check_sandbox(lua_State *L, int index)
+{
+    struct sbx_sandbox *sandbox = luaL_checkudata(L, index, SANDBOX);
+    luaL_argcheck(L, sandbox->socket >= 0, index, "the sandbox is closed");
+    return sandbox;
+}
+
 static struct handle *check_open(lua_State *L)
 {
-    struct handle *handle = luaL_checkudata(L, 1, SANDBOX);
-    luaL_argcheck(L, handle->sandbox.socket >= 0, 1, "the sandbox is closed");
-    return handle;
+    return (struct handle *)sbx_check_sandbox(L, 1);
 }
 
 static int start(lua_State *L)
 {
-    static const char *const names[] = {"user", "uts", "ipc", "network", NULL};
-    static const int flags[] = {CLONE_NEWUSER, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWNET};
+    static const char *const names[] = { "user", "uts", "ipc", "network", NULL };
+    static const int flags[] = { CLONE_NEWUSER, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWNET };
     int namespaces = 0;
     sbx_check_keys(L, 1, "the namespaces", names);
     for (int i = 0; names[i]; i++)
@@ -31,7 +36,7 @@ static int start(lua_State *L)
 
     struct sbx_error err;
     struct handle *handle = lua_newuserdatauv(L, sizeof *handle, 0);
-    *handle = (struct handle){.sandbox.socket = -1};
+    *handle = (struct handle){ .sandbox.socket = -1 };
     luaL_setmetatable(L, SANDBOX);
     return sbx_sandbox_start(&handle->sandbox, namespaces, &err) < 0 ? sbx_push_failure(L, &err)
                                                                      : 1;
@@ -39,9 +44,9 @@ static int start(lua_State *L)
 
 static void push_event(lua_State *L, const struct sbx_event *event)
 {
-    static const char *const kinds[] = {"skipped", "ready",     "failed", "unstarted",
-                                        "stopped", "continued", "exited"};
-    static const char *const limits[] = {NULL, "time", "memory"};
+    static const char *const kinds[] = { "skipped", "ready",     "failed", "unstarted",
+                                         "stopped", "continued", "exited" };
+    static const char *const limits[] = { NULL, "time", "memory" };
     lua_createtable(L, 0, 6);
     sbx_set_text(L, "kind", kinds[event->kind]);
     sbx_set_integer(L, "id", event->id + 1);
@@ -93,7 +98,7 @@ static int sandbox_build(lua_State *L)
 static int sandbox_spawn(lua_State *L)
 {
     struct handle *handle = check_open(L);
-    struct sbx_command command = {.id = handle->commands};
+    struct sbx_command command = { .id = handle->commands };
     struct sbx_error err;
     int fds[SBX_MAX_FDS];
     sbx_check_command(L, 2, &command, fds);
@@ -105,10 +110,10 @@ static int sandbox_spawn(lua_State *L)
 
 static int sandbox_signal(lua_State *L)
 {
-    static const char *const deliveries[] = {"command", "relay", "foreground", NULL};
+    static const char *const deliveries[] = { "command", "relay", "foreground", NULL };
     struct sbx_sandbox *sandbox = &check_open(L)->sandbox;
-    struct sbx_signal signal = {luaL_checkinteger(L, 2) - 1, luaL_checkinteger(L, 3),
-                                luaL_checkoption(L, 4, "command", deliveries)};
+    struct sbx_signal signal = { luaL_checkinteger(L, 2) - 1, luaL_checkinteger(L, 3),
+                                 luaL_checkoption(L, 4, "command", deliveries) };
     struct sbx_error err;
     if (sbx_sandbox_signal(sandbox, signal, &err) < 0)
         return sbx_push_failure(L, &err);
@@ -165,11 +170,13 @@ static int may_administer(lua_State *L)
 int luaopen_sbx_namespace(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"build", sandbox_build}, {"spawn", sandbox_spawn},     {"signal", sandbox_signal},
-        {"event", sandbox_event}, {"fd", sandbox_fd},           {"pid", sandbox_pid},
-        {"close", sandbox_close}, {"abandon", sandbox_abandon}, {0}};
+        { "build", sandbox_build }, { "spawn", sandbox_spawn },     { "signal", sandbox_signal },
+        { "event", sandbox_event }, { "fd", sandbox_fd },           { "pid", sandbox_pid },
+        { "close", sandbox_close }, { "abandon", sandbox_abandon }, { 0 }
+    };
     static const luaL_Reg functions[] = {
-        {"start", start}, {"landlock", landlock}, {"may_administer", may_administer}, {0}};
+        { "start", start }, { "landlock", landlock }, { "may_administer", may_administer }, { 0 }
+    };
     sbx_define_class(L, SANDBOX, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -11,7 +11,7 @@ static int fits(lua_State *L)
 
 int luaopen_sbx_core_overlay(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"fits", fits}, {0}};
+    static const luaL_Reg functions[] = { { "fits", fits }, { 0 } };
     luaL_newlib(L, functions);
     return 1;
 }

@@ -21,15 +21,19 @@ static int64_t flag_fields(lua_State *L, int index, const struct named_flag *fla
 
 static struct sbx_step check_step(lua_State *L)
 {
-    static const char *const keys[] = {"op",      "target",  "source",   "mode",     "text",
-                                       "mtime",   "patch",   "upper",    "work",     "uid",
-                                       "gid",     "devices", "optional", "fallback", "read_only",
-                                       "no_exec", "volatile", NULL};
-    static const char *const ops[] = {"directory", "file", "symlink", "whiteout", "bind",
-                                      "tmpfs",     "proc", "devpts",  "overlay",  NULL};
-    static const struct named_flag flags[] = {
-        {"read_only", SBX_READ_ONLY}, {"devices", SBX_DEVICES},   {"no_exec", SBX_NO_EXEC},
-        {"optional", SBX_OPTIONAL},   {"fallback", SBX_FALLBACK}, {"volatile", SBX_VOLATILE}, {0}};
+    static const char *const keys[] = { "op",      "target",   "source",   "mode",     "text",
+                                        "mtime",   "patch",    "upper",    "work",     "uid",
+                                        "gid",     "devices",  "optional", "fallback", "read_only",
+                                        "no_exec", "volatile", NULL };
+    static const char *const ops[] = { "directory", "file", "symlink", "whiteout", "bind",
+                                       "tmpfs",     "proc", "devpts",  "overlay",  NULL };
+    static const struct named_flag flags[] = { { "read_only", SBX_READ_ONLY },
+                                               { "devices", SBX_DEVICES },
+                                               { "no_exec", SBX_NO_EXEC },
+                                               { "optional", SBX_OPTIONAL },
+                                               { "fallback", SBX_FALLBACK },
+                                               { "volatile", SBX_VOLATILE },
+                                               { 0 } };
     sbx_check_keys(L, -1, "a step", keys);
     struct sbx_step step = {
         .op = sbx_choice_field(L, -1, "op", ops),
@@ -66,15 +70,16 @@ static int64_t check_timeout(lua_State *L, int index)
 
 void sbx_check_plan(lua_State *L, int index, struct sbx_plan *plan)
 {
-    static const char *const keys[] = {"steps",          "capabilities",  "sockets",
-                                       "cgroups",        "oom_cgroup",    "max_processes",
-                                       "timeout",        "hold",          "deny_mounts",
-                                       "scope_abstract", "scope_signals", "scope_sockets",
-                                       "privileged",     NULL};
+    static const char *const keys[] = {
+        "steps",         "capabilities",  "sockets",    "cgroups",     "oom_cgroup",
+        "max_processes", "timeout",       "hold",       "deny_mounts", "scope_abstract",
+        "scope_signals", "scope_sockets", "privileged", NULL
+    };
     static const struct named_flag guards[] = {
-        {"deny_mounts", SBX_DENY_MOUNTS},      {"scope_abstract", SBX_SCOPE_ABSTRACT},
-        {"scope_signals", SBX_SCOPE_SIGNALS},  {"scope_sockets", SBX_SCOPE_SOCKETS},
-        {"privileged", SBX_PRIVILEGED_LAYERS}, {0}};
+        { "deny_mounts", SBX_DENY_MOUNTS },      { "scope_abstract", SBX_SCOPE_ABSTRACT },
+        { "scope_signals", SBX_SCOPE_SIGNALS },  { "scope_sockets", SBX_SCOPE_SOCKETS },
+        { "privileged", SBX_PRIVILEGED_LAYERS }, { 0 }
+    };
     sbx_check_keys(L, index, "a plan", keys);
     plan->step_count = sbx_list_field(L, index, "steps");
     plan->steps = lua_newuserdatauv(L, (size_t)plan->step_count * sizeof *plan->steps, 0);
@@ -128,9 +133,9 @@ static void check_descriptors(lua_State *L, int index, struct sbx_command *comma
 
 void sbx_check_command(lua_State *L, int index, struct sbx_command *command, int *fds)
 {
-    static const char *const keys[] = {"argv", "env",     "cwd",     "fds", "group",
-                                       "last", "blocked", "ignored", NULL};
-    static const char *const groups[] = {"session", "shared", "background", "foreground", NULL};
+    static const char *const keys[] = { "argv", "env",     "cwd",     "fds", "group",
+                                        "last", "blocked", "ignored", NULL };
+    static const char *const groups[] = { "session", "shared", "background", "foreground", NULL };
     sbx_check_keys(L, index, "a command", keys);
     command->argv = sbx_strings_field(L, index, "argv");
     luaL_argcheck(L, command->argv.count > 0, index, "argv must name a program");

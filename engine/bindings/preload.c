@@ -35,15 +35,17 @@ static int luaopen_sbx_core_anchor(lua_State *L)
 void sbx_preload(lua_State *L)
 {
     static const luaL_Reg native[] = {
-        {"sbx.namespace", luaopen_sbx_namespace},
-        {"sbx.core.anchor", luaopen_sbx_core_anchor},
-        {"sbx.core.console", luaopen_sbx_core_console},
-        {"sbx.core.fs", luaopen_sbx_core_fs},
-        {"sbx.core.janitor", luaopen_sbx_core_janitor},
-        {"sbx.core.mount", luaopen_sbx_core_mount},
-        {"sbx.core.overlay", luaopen_sbx_core_overlay},
-        {"sbx.core.process", luaopen_sbx_core_process},
-        {0},
+        { "sbx.namespace", luaopen_sbx_namespace },
+        { "sbx.core.anchor", luaopen_sbx_core_anchor },
+        { "sbx.core.console", luaopen_sbx_core_console },
+        { "sbx.core.diff", luaopen_sbx_core_diff },
+        { "sbx.core.fs", luaopen_sbx_core_fs },
+        { "sbx.core.janitor", luaopen_sbx_core_janitor },
+        { "sbx.core.mount", luaopen_sbx_core_mount },
+        { "sbx.core.overlay", luaopen_sbx_core_overlay },
+        { "sbx.core.process", luaopen_sbx_core_process },
+        { "sbx.core.service", luaopen_sbx_core_service },
+        { 0 },
     };
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     luaL_setfuncs(L, native, 0);

@@ -57,7 +57,7 @@ static int wait_for(lua_State *L)
     int count = lua_gettop(L) - 1;
     luaL_argcheck(L, count <= (int)SBX_COUNT(sources), count + 1, "too many descriptors");
     for (int i = 0; i < count; i++)
-        sources[i] = (struct pollfd){(int)luaL_checkinteger(L, i + 2), POLLIN, 0};
+        sources[i] = (struct pollfd){ (int)luaL_checkinteger(L, i + 2), POLLIN, 0 };
     (void)poll(sources, (nfds_t)count, milliseconds);
     for (int i = 0; i < count; i++)
         lua_pushboolean(L, sources[i].revents);
@@ -109,7 +109,7 @@ static void set_output(lua_State *L, const char *key, int fd)
 /* Input and output go through files in memory, which never fill up as pipes do. */
 static int run(lua_State *L)
 {
-    static const char *const keys[] = {"argv", "env", "cwd", "input", "terminal", NULL};
+    static const char *const keys[] = { "argv", "env", "cwd", "input", "terminal", NULL };
     sbx_check_keys(L, 1, "a helper", keys);
     struct sbx_strings argv = sbx_strings_field(L, 1, "argv");
     struct sbx_strings env = sbx_strings_field(L, 1, "env");
@@ -145,10 +145,12 @@ static int run(lua_State *L)
 
 int luaopen_sbx_core_process(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"close", streams_close}, {0}};
+    static const luaL_Reg methods[] = { { "close", streams_close }, { 0 } };
     static const luaL_Reg functions[] = {
-        {"ids", ids}, {"cwd", cwd},       {"environ", environment},
-        {"now", now}, {"wait", wait_for}, {"run", run},                   {0}};
+        { "ids", ids }, { "cwd", cwd },       { "environ", environment },
+        { "now", now }, { "wait", wait_for }, { "run", run },
+        { 0 }
+    };
     sbx_define_class(L, STREAMS, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -137,7 +137,7 @@ lua_Integer sbx_list_field(lua_State *L, int index, const char *key)
 
 struct sbx_strings sbx_strings_field(lua_State *L, int index, const char *key)
 {
-    struct sbx_strings list = {.count = sbx_list_field(L, index, key)};
+    struct sbx_strings list = { .count = sbx_list_field(L, index, key) };
     list.items = lua_newuserdatauv(L, ((size_t)list.count + 1) * sizeof *list.items, 0);
     for (int64_t i = 0; i < list.count; i++) {
         lua_rawgeti(L, -2, i + 1);

@@ -10,7 +10,9 @@
 #include "files/listing.h"
 #include "files/remove.h"
 
-enum { PATIENCE_MILLISECONDS = 30000 };
+enum {
+    PATIENCE_MILLISECONDS = 30000
+};
 
 static int remove_cgroup(const char *path)
 {

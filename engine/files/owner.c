@@ -47,7 +47,7 @@ long sbx_as_owner(long number, long a, long b, long c, long d, long e)
     long result = syscall(number, a, b, c, d, e);
     if (result >= 0 || errno != EACCES)
         return result;
-    struct call call = {number, {a, b, c, d, e}, -1, EACCES, geteuid(), getegid()};
+    struct call call = { number, { a, b, c, d, e }, -1, EACCES, geteuid(), getegid() };
     pid_t pid = sbx_vfork(call_in_namespace, &call, CLONE_NEWUSER | CLONE_FILES);
     if (pid > 0)
         (void)sbx_reap(pid);

@@ -8,4 +8,7 @@
  */
 int sbx_remove_tree(int dir, const char *name);
 
+/* The same, but the directory NAME itself stays. */
+int sbx_empty_tree(int dir, const char *name);
+
 #endif

@@ -19,7 +19,9 @@ struct keys {
          (key) += strlen(key) + 1)
 
 /* Asking with a small buffer first spares the kernel a large allocation for each file. */
-enum { USUAL_SIZE = 512 };
+enum {
+    USUAL_SIZE = 512
+};
 
 static long call(struct sbx_file file, long by_fd, long by_path, long a, long b, long c)
 {
@@ -73,9 +75,9 @@ static bool is_carried(const char *key)
 
 static bool has_key(const struct keys *keys, const char *wanted)
 {
-    EACH_KEY (key, *keys)
-        if (strcmp(key, wanted) == 0)
-            return true;
+    EACH_KEY(key, *keys)
+    if (strcmp(key, wanted) == 0)
+        return true;
     return false;
 }
 
@@ -86,10 +88,11 @@ int sbx_xattrs_copy(struct sbx_file from, struct sbx_file to)
     char value[XATTR_SIZE_MAX];
     if (list(from, &wanted) < 0 || list(to, &present) < 0)
         return -1;
-    EACH_KEY (key, present)
-        if (is_carried(key) && !has_key(&wanted, key) && sbx_xattr_remove(to, key) < 0)
-            return -1;
-    EACH_KEY (key, wanted) {
+    EACH_KEY(key, present)
+    if (is_carried(key) && !has_key(&wanted, key) && sbx_xattr_remove(to, key) < 0)
+        return -1;
+    EACH_KEY(key, wanted)
+    {
         if (!is_carried(key))
             continue;
         ssize_t size = sbx_xattr_get(from, key, value, sizeof value);
@@ -106,10 +109,11 @@ int sbx_xattrs_equal(struct sbx_file one, struct sbx_file other)
     char values[2][XATTR_SIZE_MAX];
     if (list(one, &ones) < 0 || list(other, &others) < 0)
         return -1;
-    EACH_KEY (key, others)
-        if (is_carried(key) && !has_key(&ones, key))
-            return 0;
-    EACH_KEY (key, ones) {
+    EACH_KEY(key, others)
+    if (is_carried(key) && !has_key(&ones, key))
+        return 0;
+    EACH_KEY(key, ones)
+    {
         if (!is_carried(key))
             continue;
         ssize_t size = sbx_xattr_get(one, key, values[0], XATTR_SIZE_MAX);
@@ -127,8 +131,8 @@ int sbx_xattrs_strip(struct sbx_file file)
     struct keys keys;
     if (list(file, &keys) < 0)
         return -1;
-    EACH_KEY (key, keys)
-        if (is_overlays(key) && sbx_xattr_remove(file, key) < 0)
-            return -1;
+    EACH_KEY(key, keys)
+    if (is_overlays(key) && sbx_xattr_remove(file, key) < 0)
+        return -1;
     return 0;
 }

@@ -15,7 +15,11 @@
 #include "base/fd.h"
 #include "sandbox/descriptors.h"
 
-enum { STATUS_FAILED = 125, STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
+enum {
+    STATUS_FAILED = 125,
+    STATUS_NOT_RUNNABLE = 126,
+    STATUS_NOT_FOUND = 127
+};
 
 struct launch {
     const struct sbx_command *command;
@@ -99,7 +103,7 @@ static int prepare(struct launch *launch, struct sbx_error *err)
     rlim_t processes = (rlim_t)launch->limits->max_processes + 1;
     if (sbx_cgroups_join(&launch->limits->cgroups, err) < 0)
         return -err->code;
-    if (processes && setrlimit(RLIMIT_NPROC, &(struct rlimit){processes, processes}) < 0)
+    if (processes && setrlimit(RLIMIT_NPROC, &(struct rlimit){ processes, processes }) < 0)
         return sbx_fail(err, errno, "limit the number of processes");
     if (chdir(command->directory) < 0)
         return sbx_fail(err, errno, "enter %s in the sandbox", command->directory);
@@ -152,10 +156,10 @@ static pid_t launch_process(struct launch *launch)
 int sbx_command_start(struct sbx_process *process, const struct sbx_command *command,
                       const int *fds, const struct sbx_limits *limits, struct sbx_event *failure)
 {
-    struct launch launch = {.command = command, .limits = limits, .failure = failure};
+    struct launch launch = { .command = command, .limits = limits, .failure = failure };
     int confined[SBX_MAX_FDS];
     int count = 0;
-    *process = (struct sbx_process){0, (int)command->id, command->last, -1, -1, -1};
+    *process = (struct sbx_process){ 0, (int)command->id, command->last, -1, -1, -1 };
     failure->code = STATUS_FAILED;
 
     for (; count < command->descriptor_count; count++) {

@@ -1,7 +1,7 @@
 #include "sandbox/init.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -15,13 +15,16 @@
 #include "sandbox/view.h"
 #include "sandbox/wire.h"
 
-enum { MAX_COMMANDS = 1024 };
+enum {
+    MAX_COMMANDS = 1024
+};
 
-static const int64_t GRACE = 2 * SBX_SECOND;             /* between TERM and KILL */
+static const int64_t GRACE = 2 * SBX_SECOND;              /* between TERM and KILL */
 static const int64_t SAME_SIGNAL = 500 * SBX_MILLISECOND; /* from our copy to the relayed one */
 
 struct init {
     int launcher, signals;
+    int namespaces; /* /proc/self/ns */
     struct sbx_limits limits;
     int64_t deadline; /* or 0 */
     enum sbx_limit reached;
@@ -84,7 +87,7 @@ static void check_deadline(struct init *init)
 
 static void report_status(struct init *init, struct sbx_process *process, int status)
 {
-    struct sbx_event event = {.kind = SBX_EVENT_CONTINUED, .id = process->id};
+    struct sbx_event event = { .kind = SBX_EVENT_CONTINUED, .id = process->id };
     if (WIFSTOPPED(status)) {
         event.kind = SBX_EVENT_STOPPED;
         event.signal = WSTOPSIG(status);
@@ -147,7 +150,7 @@ static void deliver(struct init *init, const struct sbx_signal *request)
 
 static void spawn(struct init *init, const struct sbx_command *command, const int *fds)
 {
-    struct sbx_event failure = {.kind = SBX_EVENT_UNSTARTED, .id = (int)command->id, .code = 125};
+    struct sbx_event failure = { .kind = SBX_EVENT_UNSTARTED, .id = (int)command->id, .code = 125 };
     struct sbx_process *process = find_process(init, 0);
     if (!process && init->slots < MAX_COMMANDS)
         process = &init->processes[init->slots++];
@@ -160,12 +163,25 @@ static void spawn(struct init *init, const struct sbx_command *command, const in
     sbx_wire_report(init->launcher, &failure);
 }
 
+static void lend_namespaces(const struct init *init, int socket)
+{
+    sbx_autoclose int user = openat(init->namespaces, "user", O_RDONLY | O_CLOEXEC);
+    sbx_autoclose int mounts = openat(init->namespaces, "mnt", O_RDONLY | O_CLOEXEC);
+    sbx_autoclose int network = openat(init->namespaces, "net", O_RDONLY | O_CLOEXEC);
+    struct sbx_wire answer = { .fds = { user, mounts, network }, .fd_count = 3 };
+    (void)sbx_wire_send(socket, SBX_REQUEST_NAMESPACES, &answer);
+}
+
 static void serve_request(struct init *init)
 {
-    sbx_autorelease struct sbx_wire wire = {0};
-    struct sbx_command command = {0};
-    struct sbx_signal request = {0};
+    sbx_autorelease struct sbx_wire wire = { 0 };
+    struct sbx_command command = { 0 };
+    struct sbx_signal request = { 0 };
     int kind = sbx_wire_receive(init->launcher, &wire);
+    if (kind == SBX_REQUEST_NAMESPACES && wire.fd_count == 1) {
+        lend_namespaces(init, wire.fds[0]);
+        return;
+    }
     if (kind == SBX_REQUEST_SPAWN)
         sbx_wire_command(&wire, &command);
     else if (kind == SBX_REQUEST_SIGNAL)
@@ -174,7 +190,7 @@ static void serve_request(struct init *init)
         finish(init, NULL);
 
     if (wire.broken) {
-        struct sbx_event failure = {.kind = SBX_EVENT_FAILED, .id = -1};
+        struct sbx_event failure = { .kind = SBX_EVENT_FAILED, .id = -1 };
         (void)sbx_fail(&failure.error, EPROTO, "read the launcher's request");
         finish(init, &failure);
     }
@@ -186,8 +202,8 @@ static void serve_request(struct init *init)
 
 static int build(struct init *init, struct sbx_view *view, struct sbx_error *err)
 {
-    sbx_autorelease struct sbx_wire wire = {0};
-    struct sbx_plan plan = {0};
+    sbx_autorelease struct sbx_wire wire = { 0 };
+    struct sbx_plan plan = { 0 };
     if (sbx_wire_receive(init->launcher, &wire) != SBX_REQUEST_BUILD)
         return sbx_fail(err, EPROTO, "start a command before the sandbox is built");
     sbx_wire_plan(&wire, &plan);
@@ -215,12 +231,13 @@ static int watch_signals(struct init *init, struct sbx_error *err)
 _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespaces)
 {
     struct sbx_process processes[MAX_COMMANDS];
-    struct init init = {.launcher = launcher, .processes = processes};
-    struct sbx_view view = {.launcher = launcher, .failed_step = -1};
-    struct sbx_event event = {.kind = SBX_EVENT_FAILED};
+    struct init init = { .launcher = launcher, .processes = processes };
+    struct sbx_view view = { .launcher = launcher, .failed_step = -1 };
+    struct sbx_event event = { .kind = SBX_EVENT_FAILED };
     struct sbx_error *err = &event.error;
 
     sbx_close_others(launcher);
+    init.namespaces = open("/proc/self/ns", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (sbx_namespaces_enter(namespaces, err) < 0 || sbx_conceal_launcher(err) < 0 ||
         sbx_view_prepare(&view, err) < 0 || sbx_privileges_filter(err) < 0 ||
         watch_signals(&init, err) < 0 || build(&init, &view, err) < 0) {
@@ -231,9 +248,9 @@ _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespac
     sbx_wire_report(launcher, &event);
 
     for (;;) {
-        struct pollfd sources[] = {{launcher, POLLIN, 0},
-                                   {init.signals, POLLIN, 0},
-                                   {init.limits.cgroups.out_of_memory, POLLIN, 0}};
+        struct pollfd sources[] = { { launcher, POLLIN, 0 },
+                                    { init.signals, POLLIN, 0 },
+                                    { init.limits.cgroups.out_of_memory, POLLIN, 0 } };
         int64_t left = init.deadline - sbx_now(CLOCK_MONOTONIC);
         struct timespec pause = sbx_timespec(left > 0 ? left : 0);
         (void)ppoll(sources, SBX_COUNT(sources), init.deadline ? &pause : NULL, NULL);

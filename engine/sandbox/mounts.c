@@ -11,7 +11,9 @@
 #include "files/listing.h"
 #include "sandbox/plan.h"
 
-enum { UMOUNT_DETACH = 2 }; /* <sys/mount.h> clashes with <linux/mount.h> */
+enum {
+    UMOUNT_DETACH = 2
+}; /* <sys/mount.h> clashes with <linux/mount.h> */
 
 static unsigned attributes(int64_t flags)
 {
@@ -37,7 +39,7 @@ int sbx_mount_new(const char *type, const struct sbx_setting *settings, int64_t 
 
 int sbx_mount_clone(int source, int64_t flags)
 {
-    struct mount_attr change = {.attr_set = attributes(flags)};
+    struct mount_attr change = { .attr_set = attributes(flags) };
     const unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
     sbx_autoclose int tree =
         (int)syscall(SYS_open_tree, source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);

@@ -22,7 +22,7 @@ static const char INIT_NAME[] = "init";
 
 static int raise_loopback(struct sbx_error *err)
 {
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
     sbx_autoclose int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
         return sbx_fail(err, errno, "bring up the loopback interface");
@@ -43,7 +43,9 @@ int sbx_namespaces_enter(const struct sbx_namespaces *wanted, struct sbx_error *
 
 int sbx_conceal_launcher(struct sbx_error *err)
 {
-    enum { ARGUMENTS_START_FIELD = 48 };
+    enum {
+        ARGUMENTS_START_FIELD = 48
+    };
     char status[2048] = "";
     sbx_autoclose int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, status, sizeof status - 1) < 0)

@@ -44,16 +44,18 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
         return -1;
 
     /* Kernels are built with different defaults, and a layer must mean the same on all of them. */
-    struct sbx_setting settings[10] = {{"lowerdir", lowerdir}, {"metacopy", "off"}, {"xino", "on"}};
+    struct sbx_setting settings[10] = { { "lowerdir", lowerdir },
+                                        { "metacopy", "off" },
+                                        { "xino", "on" } };
     struct sbx_setting *next = settings + 3;
-    *next++ = privileged ? (struct sbx_setting){"redirect_dir", "on"}
-                         : (struct sbx_setting){"userxattr", NULL};
+    *next++ = privileged ? (struct sbx_setting){ "redirect_dir", "on" }
+                         : (struct sbx_setting){ "userxattr", NULL };
     if (step->upper) {
-        *next++ = (struct sbx_setting){"upperdir", upperdir};
-        *next++ = (struct sbx_setting){"workdir", workdir};
-        *next++ = (struct sbx_setting){"index", "off"};
+        *next++ = (struct sbx_setting){ "upperdir", upperdir };
+        *next++ = (struct sbx_setting){ "workdir", workdir };
+        *next++ = (struct sbx_setting){ "index", "off" };
         if (step->flags & SBX_VOLATILE)
-            *next = (struct sbx_setting){"volatile", NULL};
+            *next = (struct sbx_setting){ "volatile", NULL };
     }
     return sbx_mount_new("overlay", settings, step->flags | (step->upper ? 0 : SBX_READ_ONLY));
 }

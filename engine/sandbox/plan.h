@@ -75,7 +75,9 @@ enum sbx_group {
 };
 
 /* The most descriptors that one request can carry (the kernel's limit is 253). */
-enum { SBX_MAX_FDS = 250 };
+enum {
+    SBX_MAX_FDS = 250
+};
 
 struct sbx_descriptor {
     int64_t number;   /* in the command */
@@ -113,7 +115,12 @@ enum sbx_event_kind {
     SBX_EVENT_KIND_COUNT,
 };
 
-enum sbx_limit { SBX_LIMIT_NONE, SBX_LIMIT_TIME, SBX_LIMIT_MEMORY, SBX_LIMIT_COUNT };
+enum sbx_limit {
+    SBX_LIMIT_NONE,
+    SBX_LIMIT_TIME,
+    SBX_LIMIT_MEMORY,
+    SBX_LIMIT_COUNT
+};
 
 struct sbx_event {
     int32_t kind, id, code, signal, limit;

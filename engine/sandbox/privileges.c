@@ -40,7 +40,7 @@ int sbx_landlock_abi(void)
 static int allow_path(int ruleset, const char *path, uint64_t rights, struct sbx_error *err)
 {
     sbx_autoclose int fd = open(path, O_PATH | O_CLOEXEC);
-    struct landlock_path_rule rule = {rights, fd};
+    struct landlock_path_rule rule = { rights, fd };
     if (fd < 0 || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_RULE, &rule, 0) < 0)
         return sbx_fail(err, errno, "allow %s in Landlock", path);
     return 0;
@@ -61,7 +61,8 @@ static int enter_landlock(const struct sbx_plan *plan, struct sbx_error *err)
     if (ruleset < 0)
         return sbx_fail(err, errno, "make a Landlock ruleset");
     if (wanted.filesystem) {
-        /* Any rule about files forbids moving them between directories, unless it says otherwise. */
+        /* Any rule about files forbids moving them between directories, unless it says otherwise.
+         */
         if (allow_path(ruleset, "/", LANDLOCK_REPARENT, err) < 0)
             return -err->code;
         for (int64_t i = 0; i < plan->sockets.count; i++)
@@ -75,7 +76,7 @@ static int enter_landlock(const struct sbx_plan *plan, struct sbx_error *err)
 
 static int load_filter(const struct sock_filter *code, size_t count, struct sbx_error *err)
 {
-    struct sock_fprog program = {(unsigned short)count, (struct sock_filter *)code};
+    struct sock_fprog program = { (unsigned short)count, (struct sock_filter *)code };
     /* Before Linux 5.16 a filter also switches on slow mitigations that a bare command lacks. */
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) < 0)
         return sbx_fail(err, errno, "load the system call filter");
@@ -91,7 +92,7 @@ int sbx_privileges_filter(struct sbx_error *err)
 
 int sbx_may_administer(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
     return capget(&header, sets) == 0 && (sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN));
 }
@@ -111,7 +112,7 @@ static int keep_capabilities(const struct sbx_strings *names, struct sbx_error *
         if (!(kept >> value & 1) && cap_drop_bound(value) < 0)
             return sbx_fail(err, errno, "drop capability %d", value);
 
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
     if (capget(&header, sets) < 0)
         return sbx_fail(err, errno, "read the capabilities");

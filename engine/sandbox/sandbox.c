@@ -32,7 +32,7 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
         return sbx_fail(err, errno, "make a socket pair");
     sbx_autoclose int ours = ends[0];
     sbx_autoclose int theirs = ends[1];
-    struct sbx_namespaces wanted = {namespaces, geteuid(), getegid()};
+    struct sbx_namespaces wanted = { namespaces, geteuid(), getegid() };
 
     /* Init makes the other namespaces itself, while the launcher goes on planning. */
     sandbox->init = sbx_fork(CLONE_NEWPID | (namespaces & CLONE_NEWUSER));
@@ -42,6 +42,7 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
     if (sandbox->init == 0)
         sbx_init_main(theirs, &wanted);
     send_to_other_cpu(sandbox->init);
+    sandbox->namespaces = namespaces;
     sandbox->socket = sbx_take_fd(&ours);
     return 0;
 }
@@ -66,7 +67,7 @@ static int request(struct sbx_sandbox *sandbox, enum sbx_request kind, struct sb
 int sbx_sandbox_build(struct sbx_sandbox *sandbox, struct sbx_plan *plan, const int *hold,
                       int hold_count, struct sbx_error *err)
 {
-    sbx_autorelease struct sbx_wire wire = {0};
+    sbx_autorelease struct sbx_wire wire = { 0 };
     if (attach(&wire, hold, hold_count, err) < 0)
         return -err->code;
     sbx_wire_plan(&wire, plan);
@@ -76,7 +77,7 @@ int sbx_sandbox_build(struct sbx_sandbox *sandbox, struct sbx_plan *plan, const 
 int sbx_sandbox_spawn(struct sbx_sandbox *sandbox, struct sbx_command *command, const int *fds,
                       struct sbx_error *err)
 {
-    sbx_autorelease struct sbx_wire wire = {0};
+    sbx_autorelease struct sbx_wire wire = { 0 };
     if (attach(&wire, fds, command->descriptor_count, err) < 0)
         return -err->code;
     sbx_wire_command(&wire, command);
@@ -85,7 +86,7 @@ int sbx_sandbox_spawn(struct sbx_sandbox *sandbox, struct sbx_command *command, 
 
 int sbx_sandbox_signal(struct sbx_sandbox *sandbox, struct sbx_signal signal, struct sbx_error *err)
 {
-    sbx_autorelease struct sbx_wire wire = {0};
+    sbx_autorelease struct sbx_wire wire = { 0 };
     sbx_wire_signal(&wire, &signal);
     return request(sandbox, SBX_REQUEST_SIGNAL, &wire, err);
 }
@@ -98,6 +99,52 @@ int sbx_sandbox_event(struct sbx_sandbox *sandbox, struct sbx_event *event, stru
     if ((unsigned)event->kind >= SBX_EVENT_KIND_COUNT || (unsigned)event->limit >= SBX_LIMIT_COUNT)
         return sbx_fail(err, EPROTO, "read a message from the sandbox");
     return 0;
+}
+
+struct visit {
+    int namespaces;
+    const int *fds;
+    int (*function)(void *, struct sbx_error *);
+    void *argument;
+    struct sbx_error *err;
+    int result;
+};
+
+static int pay_visit(void *argument)
+{
+    struct visit *visit = argument;
+    if (((visit->namespaces & CLONE_NEWUSER) && setns(visit->fds[0], CLONE_NEWUSER) < 0) ||
+        setns(visit->fds[1], CLONE_NEWNS) < 0 ||
+        ((visit->namespaces & CLONE_NEWNET) && setns(visit->fds[2], CLONE_NEWNET) < 0))
+        visit->result = sbx_fail(visit->err, errno, "enter the sandbox");
+    else
+        visit->result = visit->function(visit->argument, visit->err);
+    return 0;
+}
+
+int sbx_sandbox_visit(struct sbx_sandbox *sandbox, int (*function)(void *, struct sbx_error *),
+                      void *argument, struct sbx_error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return sbx_fail(err, errno, "make a socket pair");
+    sbx_autoclose int ours = ends[0];
+    struct sbx_wire question = { .fds = { ends[1] }, .fd_count = 1 };
+    int asked = request(sandbox, SBX_REQUEST_NAMESPACES, &question, err);
+    sbx_close(&ends[1]);
+    if (asked < 0)
+        return asked;
+
+    sbx_autorelease struct sbx_wire answer = { 0 };
+    struct visit visit = { sandbox->namespaces, answer.fds, function, argument, err, 0 };
+    visit.result = sbx_fail(err, ESRCH, "enter the sandbox");
+    if (sbx_wire_receive(ours, &answer) != SBX_REQUEST_NAMESPACES || answer.fd_count != 3)
+        return visit.result;
+    pid_t pid = sbx_vfork(pay_visit, &visit, CLONE_FILES);
+    if (pid < 0)
+        return sbx_fail(err, errno, "enter the sandbox");
+    (void)sbx_reap(pid);
+    return visit.result;
 }
 
 void sbx_sandbox_close(struct sbx_sandbox *sandbox, bool reap)

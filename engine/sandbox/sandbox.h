@@ -21,6 +21,7 @@
 struct sbx_sandbox {
     int socket; /* -1 when closed */
     pid_t init;
+    int namespaces;
 };
 
 /* NAMESPACES are CLONE_NEW* flags. A sandbox always has its own mounts and process ids. */
@@ -36,6 +37,14 @@ int sbx_sandbox_spawn(struct sbx_sandbox *sandbox, struct sbx_command *command, 
 int sbx_sandbox_signal(struct sbx_sandbox *sandbox, struct sbx_signal signal,
                        struct sbx_error *err);
 int sbx_sandbox_event(struct sbx_sandbox *sandbox, struct sbx_event *event, struct sbx_error *err);
+
+/*
+ * Runs FUNCTION inside the built sandbox's mount and network namespaces, with every capability
+ * there, in a child that shares our memory and descriptors and that no command can see. Paths are
+ * the sandbox's, and so hostile. FUNCTION returns 0 or a negative errno, which is passed on.
+ */
+int sbx_sandbox_visit(struct sbx_sandbox *sandbox, int (*function)(void *, struct sbx_error *),
+                      void *argument, struct sbx_error *err);
 
 /*
  * Returns when every command is dead. With REAP it also waits for init, which first takes down the

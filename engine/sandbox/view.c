@@ -63,7 +63,7 @@ static int find_place(const struct sbx_view *view, const char *target, struct pl
 
 static int set_mtime(const struct place *place, int64_t mtime)
 {
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, sbx_timespec(mtime)};
+    struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, sbx_timespec(mtime) };
     return mtime == -1 ? 0 : utimensat(place->dir, place->name, times, AT_SYMLINK_NOFOLLOW);
 }
 
@@ -79,7 +79,7 @@ static int set_attributes(int fd, const struct sbx_step *step, int source)
         return -1;
     /* This is a stand-in, and tmpfs cannot hold every kind of attribute. */
     if (source >= 0)
-        (void)sbx_xattrs_copy((struct sbx_file){source, NULL}, (struct sbx_file){fd, NULL});
+        (void)sbx_xattrs_copy((struct sbx_file){ source, NULL }, (struct sbx_file){ fd, NULL });
     return step->mode < 0 ? 0 : fchmod(fd, (mode_t)step->mode);
 }
 
@@ -100,7 +100,7 @@ static int make_directory(const struct sbx_view *view, const struct sbx_step *st
 static int make_file(const struct sbx_view *view, const struct sbx_step *step,
                      const struct place *place)
 {
-    struct stat st = {0};
+    struct stat st = { 0 };
     sbx_autoclose int source = -1;
     if (step->source) {
         source = sbx_open(view->scratch, step->source, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
@@ -136,8 +136,8 @@ static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
 {
     char mode[16];
     (void)snprintf(mode, sizeof mode, "%o", mode_or(step, 0755));
-    const struct sbx_setting tmpfs[] = {{"mode", mode}, {0}};
-    const struct sbx_setting devpts[] = {{"ptmxmode", "0666"}, {"mode", "0620"}, {0}};
+    const struct sbx_setting tmpfs[] = { { "mode", mode }, { 0 } };
+    const struct sbx_setting devpts[] = { { "ptmxmode", "0666" }, { "mode", "0620" }, { 0 } };
     switch (step->op) {
     case SBX_TMPFS:
         return sbx_mount_new("tmpfs", tmpfs, step->flags);
@@ -152,7 +152,8 @@ static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
 
 static int attach(int mount, const struct place *place)
 {
-    sbx_autoclose int target = mount < 0 ? -1 : sbx_open(place->dir, place->name, O_PATH | O_NOFOLLOW, 0);
+    sbx_autoclose int target =
+        mount < 0 ? -1 : sbx_open(place->dir, place->name, O_PATH | O_NOFOLLOW, 0);
     return target < 0 ? -1 : sbx_mount_attach(mount, target);
 }
 
@@ -174,14 +175,14 @@ static int describe_failure(const struct sbx_step *step, int code, struct sbx_er
 
 static void report_skipped(const struct sbx_view *view, const struct sbx_step *step, int code)
 {
-    struct sbx_event event = {.kind = SBX_EVENT_SKIPPED, .id = view->failed_step};
+    struct sbx_event event = { .kind = SBX_EVENT_SKIPPED, .id = view->failed_step };
     (void)describe_failure(step, code, &event.error);
     sbx_wire_report(view->launcher, &event);
 }
 
 /* OVERLAY is the step's mount if it is an overlay, or the negative errno that refused it. */
 static int run_step(const struct sbx_view *view, const struct sbx_step *step, int overlay,
- struct place *place)
+                    struct place *place)
 {
     sbx_autoclose int mount = step->op == SBX_OVERLAY ? overlay : -1;
     if (find_place(view, step->target, place) < 0)
@@ -214,11 +215,12 @@ static int run_step(const struct sbx_view *view, const struct sbx_step *step, in
 static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const int *overlays,
                      struct sbx_error *err)
 {
-    autoclose_place struct place place = {.dir = -1};
+    autoclose_place struct place place = { .dir = -1 };
     for (int i = 0; i < plan->step_count; i++) {
         const struct sbx_step *step = &plan->steps[i];
         view->failed_step = i;
-        if (in_scratch(step) != !overlays || run_step(view, step, overlays ? overlays[i] : -1, &place) == 0)
+        if (in_scratch(step) != !overlays ||
+            run_step(view, step, overlays ? overlays[i] : -1, &place) == 0)
             continue;
         if (!(step->flags & SBX_OPTIONAL))
             return describe_failure(step, errno, err);
@@ -231,7 +233,7 @@ static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const i
 /* Filling a directory changes its time, so that is set once all are full. */
 static void date_directories(const struct sbx_view *view, const struct sbx_plan *plan)
 {
-    autoclose_place struct place place = {.dir = -1};
+    autoclose_place struct place place = { .dir = -1 };
     for (const struct sbx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (step->op != SBX_DIRECTORY || step->mtime == -1 || !in_scratch(step))
             continue;
@@ -266,7 +268,7 @@ static int run_plan(struct sbx_view *view, const struct sbx_plan *plan, struct s
 
 int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
 {
-    const struct sbx_setting settings[] = {{"mode", "0755"}, {0}};
+    const struct sbx_setting settings[] = { { "mode", "0755" }, { 0 } };
     view->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* Layers must be attached somewhere, and no step has a use for the host's /proc. */
     sbx_autoclose int place = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -284,7 +286,7 @@ int sbx_view_build(struct sbx_view *view, const struct sbx_plan *plan, struct sb
     /* Every overlay is open at once. Commands must get the caller's own limit and umask. */
     struct rlimit files;
     (void)getrlimit(RLIMIT_NOFILE, &files);
-    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     mode_t mask = umask(0);
     if (run_plan(view, plan, err) < 0)
         return -err->code;

@@ -8,7 +8,10 @@
 
 #include "base/fd.h"
 
-enum { MAX_SIZE = 256 << 20, FIRST_SIZE = 64 << 10 };
+enum {
+    MAX_SIZE = 256 << 20,
+    FIRST_SIZE = 64 << 10
+};
 
 struct header {
     uint32_t kind, size;
@@ -119,10 +122,10 @@ void sbx_wire_plan(struct sbx_wire *wire, struct sbx_plan *plan)
     plan->steps = array(wire, plan->steps, &plan->step_count, sizeof *plan->steps);
     for (int64_t i = 0; i < plan->step_count; i++) {
         struct sbx_step *step = &plan->steps[i];
-        int64_t *numbers[] = {&step->op,  &step->flags, &step->mode,
-                              &step->uid, &step->gid,   &step->mtime};
-        const char **texts[] = {&step->target, &step->source, &step->text,
-                                &step->patch,  &step->upper,  &step->work};
+        int64_t *numbers[] = { &step->op,  &step->flags, &step->mode,
+                               &step->uid, &step->gid,   &step->mtime };
+        const char **texts[] = { &step->target, &step->source, &step->text,
+                                 &step->patch,  &step->upper,  &step->work };
         for (size_t n = 0; n < SBX_COUNT(numbers); n++)
             number(wire, numbers[n]);
         for (size_t n = 0; n < SBX_COUNT(texts); n++)
@@ -183,14 +186,15 @@ int sbx_wire_send(int socket, enum sbx_request kind, const struct sbx_wire *wire
         errno = E2BIG;
         return -1;
     }
-    struct header header = {kind, (uint32_t)wire->size};
-    struct iovec parts[] = {{&header, sizeof header}, {wire->data, wire->size}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = SBX_COUNT(parts)};
-    union rights rights = {0};
+    struct header header = { kind, (uint32_t)wire->size };
+    struct iovec parts[] = { { &header, sizeof header }, { wire->data, wire->size } };
+    struct msghdr message = { .msg_iov = parts, .msg_iovlen = SBX_COUNT(parts) };
+    union rights rights = { 0 };
     if (wire->fd_count > 0) {
         size_t size = sizeof(int) * (size_t)wire->fd_count;
-        rights.header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
+                                          .cmsg_level = SOL_SOCKET,
+                                          .cmsg_type = SCM_RIGHTS };
         memcpy(CMSG_DATA(&rights.header), wire->fds, size);
         message.msg_control = &rights;
         message.msg_controllen = CMSG_SPACE(size);
@@ -199,16 +203,17 @@ int sbx_wire_send(int socket, enum sbx_request kind, const struct sbx_wire *wire
     if (sent < (ssize_t)sizeof header)
         return -1;
     size_t done = (size_t)sent - sizeof header;
-    return send_all(socket, wire->data + done, wire->size - done);
+    return done == wire->size ? 0 : send_all(socket, wire->data + done, wire->size - done);
 }
 
 int sbx_wire_receive(int socket, struct sbx_wire *wire)
 {
     struct header header;
-    struct iovec part = {&header, sizeof header};
+    struct iovec part = { &header, sizeof header };
     union rights rights;
     struct msghdr message = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights
+    };
     wire->reading = true;
     ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_WAITALL));
     if (count > 0 && message.msg_controllen > 0) {

@@ -11,7 +11,14 @@
 
 #include "sandbox/plan.h"
 
-enum sbx_request { SBX_REQUEST_BUILD, SBX_REQUEST_SPAWN, SBX_REQUEST_SIGNAL };
+enum sbx_request {
+    SBX_REQUEST_BUILD,
+    SBX_REQUEST_SPAWN,
+    SBX_REQUEST_SIGNAL,
+    /* Carries a socket, on which init answers in kind with its user, mount and network namespaces.
+     */
+    SBX_REQUEST_NAMESPACES,
+};
 
 struct sbx_wire {
     bool reading, broken;

@@ -65,12 +65,12 @@ int main(void)
     deny_argument(base, SCMP_SYS(ioctl), 1, TIOCLINUX);
     deny_argument(base, SCMP_SYS(ioctl), 1, TIOCSETD);
     /* As on a kernel built without them, which programs cope with. */
-    deny(base, ENOSYS, (const char *[]){"add_key", "keyctl", "request_key", NULL});
+    deny(base, ENOSYS, (const char *[]){ "add_key", "keyctl", "request_key", NULL });
     print(base, "BASE_FILTER");
 
     /* Without these two, the rest of the mount calls have nothing new to attach. */
     scmp_filter_ctx mounts = new_filter();
-    deny(mounts, EPERM, (const char *[]){"mount", "fsopen", NULL});
+    deny(mounts, EPERM, (const char *[]){ "mount", "fsopen", NULL });
     print(mounts, "MOUNT_FILTER");
     return 0;
 }

@@ -22,7 +22,7 @@ end
 
 ---@return string
 local function apparmor_advice()
-  local profile = ("abi <abi/4.0>, profile sbx \"%s\" flags=(unconfined) { userns, }"):format(
+  local profile = ('abi <abi/4.0>, profile sbx "%s" flags=(unconfined) { userns, }'):format(
     fs.readlink("/proc/self/exe") or "/usr/bin/sbx"
   )
   return "AppArmor keeps user namespaces from programs that have no profile. Give sbx one:\n"

@@ -19,6 +19,7 @@ local user = require("sbx.user")
 ---@field sockets string[]
 ---@field layer sbx.Layer where `overlay` puts changes
 ---@field on_disk string|false the directory in which a throwaway layer goes
+---@field services sbx.ServiceStart[]
 ---@field places string[] where the command is likely to write
 local Box = {}
 
@@ -39,6 +40,7 @@ function Box.new(cwd)
     limits = {},
     variables = { IS_SANDBOX = "1" },
     sockets = {},
+    services = {},
     layer = {},
     on_disk = false,
     places = { cwd, home },
@@ -164,6 +166,16 @@ function Box:env(name, value)
     problem.raise("'%s' is not the name of a variable", name)
   end
   self.variables[name] = type(value) == "number" and tostring(value) or value
+end
+
+---Runs before the first command, and returns the function that serves. That one runs outside, in a
+---process of its own, until `leash` is readable. What it returns is said when the sandbox ends.
+---@alias sbx.ServiceStart fun(sandbox: sbx.Sandbox): fun(leash: integer): string[]?
+
+---Adds work that goes on beside the sandbox, and ends with it even if sbx is killed.
+---@param start sbx.ServiceStart
+function Box:service(start)
+  self.services[#self.services + 1] = start
 end
 
 local LIMIT_READERS = { timeout = "duration", memory = "size", pids = "count", cpus = "cpus" }

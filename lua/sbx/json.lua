@@ -30,7 +30,7 @@ end
 ---@param value string
 ---@return string
 function M.string(value)
-  return value:find('[^ !#-[%]-~]') and valid(dkjson.quotestring(value)) or '"' .. value .. '"'
+  return value:find("[^ !#-[%]-~]") and valid(dkjson.quotestring(value)) or '"' .. value .. '"'
 end
 
 return M

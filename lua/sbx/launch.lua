@@ -42,7 +42,10 @@ function M.describe(recipe, args, cwd)
   end
   options.take_effect(recipe:all_options(), box, args)
   if not box.rules["/"] then
-    problem.raise('%s shows no files; give it extends = "exec", or call box:overlay("/")', recipe.file)
+    problem.raise(
+      '%s shows no files; give it extends = "exec", or call box:overlay("/")',
+      recipe.file
+    )
   end
   require("sbx.safeguards").add(box, recipe)
   return box
@@ -101,9 +104,22 @@ end
 ---@field sandbox sbx.Sandbox
 ---@field cgroup? sbx.Cgroup
 ---@field scratch? sbx.Temporary
+---@field services sbx.Service[]
 ---@field notes { path: string, text: string }[]
 local Launch = {}
 Launch.__index = Launch
+
+---Ends the services. Call it once every command is dead.
+---@return string[] lines what they have to say
+function Launch:finish_services()
+  local lines = {}
+  for index = #self.services, 1, -1 do
+    for line in table.remove(self.services, index):close():gmatch("%Z+") do
+      lines[#lines + 1] = line
+    end
+  end
+  return lines
+end
 
 ---Ends every process, and removes what was made.
 function Launch:close()
@@ -112,6 +128,7 @@ function Launch:close()
       self[part]:close()
     end
   end
+  self:finish_services()
 end
 Launch.__close = Launch.close
 
@@ -153,7 +170,10 @@ local function enforce(launch, limits, plan)
   else
     wanted.pids = user.uid == 0 and limits.pids or nil
     problem.throw({
-      message = ("cannot enforce --%s: %s"):format(table.concat(paths.sorted(wanted), " and --"), message),
+      message = ("cannot enforce --%s: %s"):format(
+        table.concat(paths.sorted(wanted), " and --"),
+        message
+      ),
       advice = "It takes a cgroup that you may write to: a systemd login session on cgroup v2,\n"
         .. "a group that was delegated to you, or root.",
     })
@@ -173,6 +193,21 @@ end
 
 ---@param launch sbx.Launch
 ---@param box sbx.Box
+---@param afterwards? fun(sandbox: sbx.Sandbox)
+local function start_services(launch, box, afterwards)
+  for index, begin in ipairs(box.services) do
+    local serve = begin(launch.sandbox)
+    launch.services[index] = problem.check(require("sbx.core.service").start(function(leash)
+      return table.concat(serve(leash) or {}, "\0")
+    end, launch.sandbox))
+  end
+  if afterwards then
+    afterwards(launch.sandbox)
+  end
+end
+
+---@param launch sbx.Launch
+---@param box sbx.Box
 ---@param meanwhile? fun(sandbox: sbx.Sandbox)
 local function start(launch, box, meanwhile)
   launch.sandbox = explained(namespace.start(M.namespaces(box)))
@@ -180,9 +215,14 @@ local function start(launch, box, meanwhile)
   local plan, layout = M.plan(box)
   enforce(launch, box.limits, plan)
   launch.notes = layout.notes
-  local skipped = explained(launch.sandbox:build(plan, meanwhile and function()
-    meanwhile(launch.sandbox)
+  local failure
+  local skipped = explained(launch.sandbox:build(plan, function()
+    -- If init fails, its reason is the one to give.
+    failure = select(2, pcall(start_services, launch, box, meanwhile))
   end))
+  if failure then
+    error(failure, 0)
+  end
   for _, event in ipairs(skipped) do
     local step = plan.steps[event.id]
     local text = step.fallback and event.error ~= "ENOENT" and "%s; it is read-only" or "%s"
@@ -194,7 +234,7 @@ end
 ---@param meanwhile? fun(sandbox: sbx.Sandbox) runs while init builds the view
 ---@return sbx.Launch
 function M.start(box, meanwhile)
-  local launch = setmetatable({}, Launch)
+  local launch = setmetatable({ services = {} }, Launch)
   local ok, failure = pcall(start, launch, box, meanwhile)
   if not ok then
     launch:close()

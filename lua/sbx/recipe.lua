@@ -133,7 +133,11 @@ function M.find(name, directory, passed)
       passed[file], passed[paths.resolve(file)] = true, true
     end
     recipe.parent = M.find(recipe.extends, file and paths.parent(file) or "/", passed)
-      or problem.raise("%s extends '%s', which is no recipe; see `sbx recipes`", file, recipe.extends)
+      or problem.raise(
+        "%s extends '%s', which is no recipe; see `sbx recipes`",
+        file,
+        recipe.extends
+      )
   end
   return recipe
 end

@@ -60,7 +60,10 @@ function M.add(box, recipe)
   end
   local rule, at = paths.nearest(box.rules, box.cwd)
   if rule and rule.kind == "hide" then
-    problem.raise("the working directory is in %s, which is hidden; start elsewhere, or add --show .", at)
+    problem.raise(
+      "the working directory is in %s, which is hidden; start elsewhere, or add --show .",
+      at
+    )
   end
 end
 

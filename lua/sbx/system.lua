@@ -82,7 +82,10 @@ function Box:private_tmp()
     self:add_rule(chosen, { kind = "directory", mode = 448 })
   end
   if self.cwd == tmp then
-    require("sbx.problem").raise("the working directory is %s itself; start in a directory below it", tmp)
+    require("sbx.problem").raise(
+      "the working directory is %s itself; start in a directory below it",
+      tmp
+    )
   end
   keep_needed(self, tmp)
 end

@@ -6,9 +6,11 @@ local NAMED = { ["\n"] = "\\n", ["\t"] = "\\t", ["\r"] = "\\r", ["\27"] = "\\e" 
 ---@param bytes string
 ---@return string
 local function escape_bytes(bytes)
-  return (bytes:gsub(".", function(byte)
-    return NAMED[byte] or ("\\x%02x"):format(byte:byte())
-  end))
+  return (
+    bytes:gsub(".", function(byte)
+      return NAMED[byte] or ("\\x%02x"):format(byte:byte())
+    end)
+  )
 end
 
 ---Controls, and the characters that reorder text or have no width.
@@ -28,15 +30,17 @@ end
 ---@param is_bad? fun(point: integer): boolean
 ---@return string
 function M.replace_non_ascii(text, replace, is_bad)
-  return (text:gsub("[\128-\255][\128-\191]*", function(run)
-    if not utf8.len(run, 1, 1) then
-      return replace(run)
-    end
-    local point = utf8.codepoint(run)
-    local character = utf8.char(point)
-    local rest = replace(run:sub(#character + 1))
-    return (is_bad and is_bad(point) and replace(character) or character) .. rest
-  end))
+  return (
+    text:gsub("[\128-\255][\128-\191]*", function(run)
+      if not utf8.len(run, 1, 1) then
+        return replace(run)
+      end
+      local point = utf8.codepoint(run)
+      local character = utf8.char(point)
+      local rest = replace(run:sub(#character + 1))
+      return (is_bad and is_bad(point) and replace(character) or character) .. rest
+    end)
+  )
 end
 
 ---Escapes what a terminal would act on.

@@ -18,11 +18,16 @@ function M.race(world, title, rounds, contestants, options)
   options = options or {}
   local commands = {}
   for index, entry in ipairs(contestants) do
-    commands[index] = (entry.prepare and "--prepare " .. World.quote(entry.prepare) .. " " or "") .. entry[2]
+    commands[index] = (entry.prepare and "--prepare " .. World.quote(entry.prepare) .. " " or "")
+      .. entry[2]
   end
   commands[#commands + 1] = options.less
   local times = {}
-  for time in world:sh(("race %d %s"):format(rounds, table.concat(commands, " :: ")), options.setup):gmatch("%S+") do
+  for time in
+    world
+      :sh(("race %d %s"):format(rounds, table.concat(commands, " :: ")), options.setup)
+      :gmatch("%S+")
+  do
     times[#times + 1] = tonumber(time)
   end
   local base = options.less and times[#times] or 0

@@ -1,4 +1,5 @@
-/* probe WHAT [ARGUMENT]: makes one system call that a shell cannot, and prints "ok" or its error. */
+/* probe WHAT [ARGUMENT]: makes one system call that a shell cannot, and prints "ok" or its error.
+ */
 #include <errno.h>
 #include <linux/keyctl.h>
 #include <signal.h>
@@ -16,7 +17,9 @@
 static long type_through_32_bits(void)
 {
 #ifdef __x86_64__
-    enum { IOCTL_32 = 54 };
+    enum {
+        IOCTL_32 = 54
+    };
     char *key =
         mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
     int result;
@@ -32,10 +35,11 @@ static long type_through_32_bits(void)
 #endif
 }
 
-/* A name that starts with "@" is abstract. A listener prints "ok", then stays until it is killed. */
+/* A name that starts with "@" is abstract. A listener prints "ok", then stays until it is killed.
+ */
 static long use_socket(const char *name, int listening)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
     int length = snprintf(address.sun_path, sizeof address.sun_path, "%s", name);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + (size_t)length);
     if (name[0] == '@')

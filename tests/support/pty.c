@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SILENCE_MILLISECONDS = 30000 };
+enum {
+    SILENCE_MILLISECONDS = 30000
+};
 
 static int pass_key(int terminal)
 {
@@ -19,13 +21,13 @@ static int pass_key(int terminal)
         return (int)write(terminal, key, 1);
     if (read(STDIN_FILENO, key, 2) != 2)
         return -1;
-    return ioctl(terminal, TIOCSWINSZ, &(struct winsize){.ws_row = key[0], .ws_col = key[1]});
+    return ioctl(terminal, TIOCSWINSZ, &(struct winsize){ .ws_row = key[0], .ws_col = key[1] });
 }
 
 int main(int argc, char **argv)
 {
     int terminal;
-    pid_t pid = forkpty(&terminal, NULL, NULL, &(struct winsize){.ws_row = 24, .ws_col = 100});
+    pid_t pid = forkpty(&terminal, NULL, NULL, &(struct winsize){ .ws_row = 24, .ws_col = 100 });
     if (argc < 2 || pid < 0)
         return 1;
     if (pid == 0) {
@@ -33,7 +35,7 @@ int main(int argc, char **argv)
         execvp(argv[1], argv + 1);
         _exit(127);
     }
-    struct pollfd sources[] = {{STDIN_FILENO, POLLIN, 0}, {terminal, POLLIN, 0}};
+    struct pollfd sources[] = { { STDIN_FILENO, POLLIN, 0 }, { terminal, POLLIN, 0 } };
     while (poll(sources, 2, SILENCE_MILLISECONDS) > 0) {
         char screen[4096];
         ssize_t count = sources[1].revents ? read(terminal, screen, sizeof screen) : 0;

@@ -12,7 +12,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_COMMANDS = 16, MAX_ROUNDS = 5000 };
+enum {
+    MAX_COMMANDS = 16,
+    MAX_ROUNDS = 5000
+};
 
 static double milliseconds(void)
 {
@@ -50,7 +53,7 @@ static int ascending(const void *one, const void *other)
 int main(int argc, char **argv)
 {
     static double times[MAX_COMMANDS][MAX_ROUNDS];
-    char **commands[MAX_COMMANDS] = {argv + 2};
+    char **commands[MAX_COMMANDS] = { argv + 2 };
     int count = 1;
     long rounds = argc > 2 ? strtol(argv[1], NULL, 10) : 0;
     if (rounds < 1 || rounds > MAX_ROUNDS)
@@ -65,7 +68,7 @@ int main(int argc, char **argv)
         for (int i = 0; i < count; i++) {
             char **command = commands[i];
             if (strcmp(command[0], "--prepare") == 0) {
-                run((char *[]){"bash", "-ec", command[1], NULL});
+                run((char *[]){ "bash", "-ec", command[1], NULL });
                 command += 2;
             }
             usleep(3000); /* the kernel is still taking down the last sandbox */

@@ -85,7 +85,7 @@ static int by_name(const FTSENT **one, const FTSENT **other)
 
 int main(int argc, char **argv)
 {
-    FTS *tree = argc > 1 ? fts_open((char *[]){argv[1], NULL}, FTS_PHYSICAL, by_name) : NULL;
+    FTS *tree = argc > 1 ? fts_open((char *[]){ argv[1], NULL }, FTS_PHYSICAL, by_name) : NULL;
     int64_t recent = argc > 2 ? strtoll(argv[2], NULL, 10) : INT64_MAX;
     if (!tree)
         return 2;

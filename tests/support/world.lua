@@ -66,7 +66,10 @@ function World:command(script, setup)
   for name, value in pairs(self.env) do
     words[#words + 1] = name .. "=" .. quote(value)
   end
-  local become = ("setpriv --reuid %d --regid %d --clear-groups "):format(self.user.uid, self.user.uid)
+  local become = ("setpriv --reuid %d --regid %d --clear-groups "):format(
+    self.user.uid,
+    self.user.uid
+  )
   -- From a file, so that pgrep does not find the script's own text.
   scripts = scripts + 1
   local file = ("%s/script%d"):format(self.base, scripts)

@@ -98,7 +98,9 @@ local V1 = {
 ---@return integer?
 local function tightest(controller, own, directory, wanted)
   while not paths.within(directory, own) do
-    local amount, period = (fs.read(own .. "/" .. controller .. ".max") or ""):match("^(%d+) ?(%d*)")
+    local amount, period = (fs.read(own .. "/" .. controller .. ".max") or ""):match(
+      "^(%d+) ?(%d*)"
+    )
     if amount then
       local value = period == "" and tonumber(amount) or amount * PERIOD // period
       wanted = math.min(wanted or math.maxinteger, value --[[@as integer]])
@@ -121,7 +123,11 @@ local function create_v2(group, mounts, values, init)
   for _, controller in ipairs({ "memory", "pids", "cpu" }) do
     local value = tightest(controller, own, directory.path, values[controller])
     if value then
-      place.set(directory.path, controller .. ".max", controller == "cpu" and value .. " " .. PERIOD or value)
+      place.set(
+        directory.path,
+        controller .. ".max",
+        controller == "cpu" and value .. " " .. PERIOD or value
+      )
     end
   end
   if values.memory then

@@ -77,8 +77,7 @@ local function enter_scope(mounts, init)
     user.uid == 0 and "--system" or "--user"
   ) .. ("org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail "):format(
     unit
-  ) .. ("4 PIDs au 1 %d Delegate b true OOMPolicy s continue "):format(init)
-    .. "CollectMode s inactive-or-failed 0"
+  ) .. ("4 PIDs au 1 %d Delegate b true OOMPolicy s continue "):format(init) .. "CollectMode s inactive-or-failed 0"
   local function start(words)
     local argv = {}
     for word in words:gmatch("%S+") do

@@ -22,7 +22,8 @@ end
 function M.parse(recipe, words, index)
   local known, spelled, args = recipe:all_options(), {}, {}
   for _, option in ipairs(known) do
-    spelled["--" .. option.name], spelled["-" .. (option.short or "-" .. option.name)] = option, option
+    spelled["--" .. option.name], spelled["-" .. (option.short or "-" .. option.name)] =
+      option, option
   end
   while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
     local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$")
@@ -35,7 +36,8 @@ function M.parse(recipe, words, index)
       text = words[index] ~= "--" and words[index]
         or problem.misuse("%s needs a value: %s %s", name, name, option.value)
     end
-    local key, value = options.key(option), text and options.read(option, text) or option.bare or true
+    local key, value =
+      options.key(option), text and options.read(option, text) or option.bare or true
     if option.many then
       args[key] = args[key] or {}
       table.insert(args[key], value)

@@ -24,7 +24,9 @@ local function list_recipes(args)
   end
   for _, row in ipairs(rows) do
     local words = row.error and "broken: " .. row.error or row.summary or ""
-    io.stdout:write(("%-17s %s%s\n"):format(row.name, text.printable(words), row.file and " (yours)" or ""))
+    io.stdout:write(
+      ("%-17s %s%s\n"):format(row.name, text.printable(words), row.file and " (yours)" or "")
+    )
   end
   return 0
 end

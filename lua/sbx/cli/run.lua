@@ -105,6 +105,9 @@ function M.with_args(recipe, args, cwd)
   local event = job:wait()
   local status = conclude(event, box, launch, args.command[1])
   launch.sandbox:abandon()
+  for _, line in ipairs(launch:finish_services()) do
+    note("%s", line)
+  end
   if job.terminal and event.signal == console.signals.INT then
     -- A shell leaves a loop at Ctrl-C only if its child died of that.
     launch:close()

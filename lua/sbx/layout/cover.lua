@@ -191,6 +191,7 @@ end
 ---@param path string
 ---@param rule sbx.Rule
 return function(layout, path, rule)
-  local cover = setmetatable({ layout = layout, host = layout.host, rule = rule, top = path }, Cover)
+  local cover =
+    setmetatable({ layout = layout, host = layout.host, rule = rule, top = path }, Cover)
   cover:entry(nil --[[@as sbx.Zone]], path, layout.host:mount_of(path), "directory")
 end

@@ -212,7 +212,11 @@ end
 function PLACE.pin(layout, above, path, rule)
   if above.kind == "bind" and not above.step.read_only and layout.host.stat(path) then
     layout:pin_parents(above, path)
-    Zone.add(layout, "bind", { op = "bind", source = path, target = path, read_only = rule.read_only })
+    Zone.add(
+      layout,
+      "bind",
+      { op = "bind", source = path, target = path, read_only = rule.read_only }
+    )
   end
 end
 

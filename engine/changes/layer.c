@@ -1,0 +1,104 @@
+#include "changes/layer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "changes/base.h"
+#include "changes/entry.h"
+
+int sbx_layer_open(struct sbx_layer *layer, const char *files, const char *records,
+                   struct sbx_error *err)
+{
+    layer->files = sbx_open(AT_FDCWD, files, O_PATH | O_DIRECTORY, 0);
+    if (layer->files < 0)
+        return sbx_fail(err, errno, "open %s", files);
+    layer->records = sbx_open(AT_FDCWD, records, O_RDONLY | O_DIRECTORY, 0);
+    if (layer->records < 0)
+        return sbx_fail(err, errno, "open %s", records);
+    layer->host = sbx_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
+    if (layer->host < 0)
+        return sbx_fail(err, errno, "open /");
+    return sbx_base_load(&layer->base, layer->records, err);
+}
+
+void sbx_layer_close(struct sbx_layer *layer)
+{
+    sbx_close(&layer->files);
+    sbx_close(&layer->records);
+    sbx_close(&layer->host);
+    sbx_map_free(&layer->base);
+    sbx_tree_free(&layer->tree);
+}
+
+int sbx_layer_spare(const struct sbx_layer *layer, struct sbx_file *spare)
+{
+    *spare = (struct sbx_file){ layer->records, "spare" };
+    return sbx_entry_remove(*spare);
+}
+
+int sbx_layer_make_directory(const struct sbx_layer *layer, struct sbx_file like,
+                             struct sbx_file to)
+{
+    struct statx st;
+    struct sbx_file spare;
+    if (sbx_entry_stat(like, &st) < 0 || sbx_layer_spare(layer, &spare) < 0 ||
+        sbx_entry_make_directory(spare) < 0)
+        return -1;
+    /* Of another user's directory only the mode can be had, and it is never compared. */
+    bool ours = layer->privileged || st.stx_uid == geteuid();
+    if (ours ? sbx_entry_copy_attributes(like, &st, spare, true) < 0
+             : fchmodat(spare.fd, spare.name, (st.stx_mode & ALLPERMS) | S_IRWXU, 0) < 0)
+        return -1;
+    return sbx_entry_rename(spare, to, 0);
+}
+
+int sbx_layer_copy(const struct sbx_layer *layer, struct sbx_file from, const struct statx *st,
+                   struct sbx_file to)
+{
+    struct sbx_file spare;
+    if (sbx_layer_spare(layer, &spare) < 0 || sbx_entry_copy(from, st, spare) < 0)
+        return -1;
+    return sbx_entry_rename(spare, to, 0);
+}
+
+int sbx_layer_write(struct sbx_layer *layer, uint32_t node, const char *name, const char *bytes,
+                    size_t size, mode_t mode, struct sbx_error *err)
+{
+    sbx_autocursor struct sbx_cursor files = SBX_CURSOR(layer, layer->files);
+    struct sbx_file spare;
+    struct sbx_file to = { sbx_cursor_enter(&files, node), name };
+    struct statx old;
+    sbx_autoclose int fd = to.fd < 0 || sbx_layer_spare(layer, &spare) < 0
+                               ? -1
+                               : sbx_open(spare.fd, spare.name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (fd < 0 || sbx_write_all(fd, bytes, size) < 0 || fchmod(fd, mode) < 0 ||
+        sbx_entry_stat(to, &old) < 0 ||
+        (S_ISREG(old.stx_mode) && sbx_entry_copy_attributes(to, &old, spare, false) < 0) ||
+        fdatasync(fd) < 0 || sbx_entry_rename(spare, to, 0) < 0)
+        return sbx_fail_at(&layer->tree, node, "write in the changeset's copy of", err);
+    return 0;
+}
+
+int sbx_layer_open_up(struct sbx_layer *layer, struct sbx_error *err)
+{
+    struct sbx_tree *tree = &layer->tree;
+    sbx_autocursor struct sbx_cursor files = SBX_CURSOR(layer, layer->files);
+    struct sbx_file entry;
+    /* In reverse, so that a directory loses its mark only when all below it can do without. */
+    for (uint32_t i = tree->count; i-- > 1;) {
+        struct sbx_node *node = &tree->nodes[i];
+        bool implied = !(node->flags & SBX_IN_LAYER) && S_ISDIR(tree->nodes[node->parent].mode);
+        bool opaque = (node->flags & SBX_OPAQUE) && sbx_is_merged(node);
+        if (!implied && !opaque)
+            continue;
+        if (sbx_cursor_find(&files, i, &entry) < 0 ||
+            (implied && sbx_entry_make_whiteout(entry) < 0) ||
+            (opaque && sbx_xattr_remove(entry, SBX_OVERLAY_KEY(layer, "opaque")) < 0 &&
+             errno != ENODATA))
+            return sbx_fail_at(tree, i, "prepare the changeset's copy of", err);
+        node->flags = (node->flags | SBX_IN_LAYER) & ~SBX_OPAQUE;
+    }
+    return 0;
+}

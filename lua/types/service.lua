@@ -1,0 +1,15 @@
+---@meta sbx.core.service
+
+---@class sbx.Service
+---@field close fun(self: sbx.Service): string ends it, and returns its report
+
+---@class sbx.core.service
+local service = {}
+
+---Runs `serve` in a fork of this process. If it raises, the sandbox is ended.
+---@param serve fun(leash: integer): string
+---@param sandbox sbx.Sandbox
+---@return sbx.Service? service, string? err, string? code
+function service.start(serve, sandbox) end
+
+return service
