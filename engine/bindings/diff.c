@@ -158,7 +158,7 @@ static int diff_node(lua_State *L)
     lua_pushinteger(L, node->end);
     lua_pushstring(L, kinds[node->kind]);
     lua_pushstring(L, sbx_type_name(node->mode ? node->mode : node->host_mode));
-    lua_pushboolean(L, node->flags & (SBX_CONFLICT | SBX_REPLACED));
+    lua_pushboolean(L, (node->flags & (SBX_CONFLICT | SBX_REPLACED)) != 0);
     return 5;
 }
 
@@ -211,7 +211,7 @@ static int diff_total(lua_State *L)
     const struct sbx_node *nodes = diff->layer.tree.nodes;
     uint32_t top = check_node(L, diff);
     uint32_t needed = lua_toboolean(L, 3) ? SBX_SELECTED : 0;
-    uint64_t counts[SBX_DELETED + 1] = { 0 };
+    lua_Integer counts[SBX_DELETED + 1] = { 0 };
     uint64_t bytes = 0;
     for (const struct sbx_node *node = nodes + top; node < nodes + nodes[top].end; node++) {
         if (!node->kind || (node->flags & needed) != needed)
@@ -219,11 +219,10 @@ static int diff_total(lua_State *L)
         counts[node->kind]++;
         bytes += S_ISREG(node->mode ? node->mode : node->host_mode) ? (uint64_t)node->size : 0;
     }
-    lua_pushinteger(L,
-                    (lua_Integer)(counts[SBX_ADDED] + counts[SBX_MODIFIED] + counts[SBX_DELETED]));
+    lua_pushinteger(L, counts[SBX_ADDED] + counts[SBX_MODIFIED] + counts[SBX_DELETED]);
     lua_pushinteger(L, (lua_Integer)bytes);
-    lua_pushinteger(L, (lua_Integer)counts[SBX_ADDED]);
-    lua_pushinteger(L, (lua_Integer)counts[SBX_DELETED]);
+    lua_pushinteger(L, counts[SBX_ADDED]);
+    lua_pushinteger(L, counts[SBX_DELETED]);
     return 4;
 }
 
@@ -297,7 +296,7 @@ static int diff_force(lua_State *L)
 static int diff_selected(lua_State *L)
 {
     struct diff *diff = check_diff(L, 1);
-    lua_pushboolean(L, diff->layer.tree.nodes[check_node(L, diff)].flags & SBX_SELECTED);
+    lua_pushboolean(L, (diff->layer.tree.nodes[check_node(L, diff)].flags & SBX_SELECTED) != 0);
     return 1;
 }
 

@@ -153,7 +153,7 @@ static int fs_read(lua_State *L)
     lua_toclose(L, -1);
     luaL_Buffer text;
     luaL_buffinit(L, &text);
-    for (size_t room = LUAL_BUFFERSIZE;; room = luaL_bufflen(&text)) {
+    for (size_t room = 1024;; room = luaL_bufflen(&text)) {
         ssize_t count = sbx_read_all(fd, luaL_prepbuffsize(&text, room), room);
         if (count >= 0 && luaL_bufflen(&text) + (size_t)count > most) {
             errno = EFBIG;

@@ -72,7 +72,7 @@ static int service_close(lua_State *L)
     if (service->leash >= 0) {
         (void)shutdown(service->leash, SHUT_WR);
         for (ssize_t count;
-             (count = sbx_read_all(service->leash, luaL_prepbuffer(&report), LUAL_BUFFERSIZE)) > 0;)
+             (count = sbx_read_all(service->leash, luaL_prepbuffsize(&report, 1024), 1024)) > 0;)
             luaL_addsize(&report, (size_t)count);
         sbx_close(&service->leash);
         (void)sbx_reap(service->pid);

@@ -30,7 +30,7 @@ bool sbx_blocks(const struct sbx_node *node)
 
 static bool is_step(const struct sbx_node *node)
 {
-    if (!sbx_is_change(node) || sbx_is_merged(node) || !(node->flags & SBX_SOME))
+    if (!sbx_is_change(node) || sbx_is_merged(node) || !(node->flags & SBX_SOME) || sbx_stays(node))
         return false;
     return S_ISDIR(node->mode) || !(node->flags & SBX_PARTIAL);
 }
@@ -51,7 +51,8 @@ static int check_receiver(struct sbx_transfer *transfer, struct sbx_error *err)
         if ((node->flags & SBX_SOME) && node->host_mode &&
             (sbx_cursor_find(&transfer->kept, i, &entry) < 0 || sbx_entry_stat(entry, &st) < 0))
             return sbx_fail_at(tree, i, "find a place for the host's", err);
-        if (S_ISDIR(st.stx_mode) && S_ISDIR(node->host_mode)) {
+        bool same_file = st.stx_mode && node->kind && sbx_state_of(&st) == node->host_state;
+        if (same_file || (S_ISDIR(st.stx_mode) && S_ISDIR(node->host_mode))) {
             node->flags |= SBX_KNOWN;
             i++;
             continue;
@@ -245,19 +246,6 @@ static int commit(struct sbx_transfer *transfer, struct sbx_error *err)
     return 0;
 }
 
-static int stage(struct sbx_transfer *transfer, struct sbx_error *err)
-{
-    sbx_automap struct sbx_map arriving = { .item_size = sizeof(struct sbx_first_copy) };
-    sbx_automap struct sbx_map leaving = arriving;
-    if (sbx_journal_staging(transfer, err) < 0)
-        return -err->code;
-    for (uint32_t i = 1; i < transfer->tree->count; i++)
-        if ((transfer->tree->nodes[i].flags & SBX_COPIED) &&
-            sbx_stage(transfer, i, &arriving, &leaving, err) < 0)
-            return -err->code;
-    return sbx_sync_staged(transfer, err);
-}
-
 /* The next settling would drop these too, but only after reading each against the host's. */
 static void drop_copied(struct sbx_transfer *transfer)
 {
@@ -292,7 +280,7 @@ int sbx_apply(struct sbx_layer *from, struct sbx_layer *to, struct sbx_error *er
         sbx_journal_departures(&transfer, err) < 0 || sbx_journal_arrivals(&transfer, err) < 0)
         return -err->code;
     /* Staging learns what the host's filesystem makes of each file, so that is recorded again. */
-    if (copies && (stage(&transfer, err) < 0 || sbx_journal_arrivals(&transfer, err) < 0))
+    if (copies && (sbx_stage(&transfer, err) < 0 || sbx_journal_arrivals(&transfer, err) < 0))
         return -err->code;
     if (commit(&transfer, err) < 0 || sbx_journal_seal(&transfer, err) < 0)
         return -err->code;

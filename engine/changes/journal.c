@@ -105,7 +105,7 @@ static bool takes_part(const struct sbx_node *node)
     if (S_ISDIR(node->mode) && !S_ISDIR(node->host_mode))
         return node->flags & SBX_SOME;
     bool whole = sbx_is_merged(node) || !(node->flags & SBX_PARTIAL);
-    return whole && sbx_is_change(node) && (node->flags & SBX_SELECTED);
+    return whole && !sbx_stays(node) && sbx_is_change(node) && (node->flags & SBX_SELECTED);
 }
 
 int sbx_journal_departures(struct sbx_transfer *transfer, struct sbx_error *err)
@@ -143,9 +143,10 @@ int sbx_journal_arrivals(struct sbx_transfer *transfer, struct sbx_error *err)
         const struct sbx_node *node = &tree->nodes[i];
         struct sbx_record record = arrival(node);
         if (!takes_part(node)) {
-            if (!(node->flags & SBX_SOME) || (node->flags & SBX_KNOWN))
+            if (!(node->flags & SBX_SOME) || (node->flags & (SBX_KNOWN | SBX_COVERED)))
                 continue;
             record = sbx_record_of_host(node);
+            record.stamp = to->displaced ? 0 : record.stamp;
             record.flags = (record.flags & SBX_RECORD_WRITABLE) | SBX_RECORD_QUIET;
         } else if (!to->displaced) {
             record.flags &= ~SBX_RECORD_WAS_CONFLICT;

@@ -215,7 +215,6 @@ static int look(struct scan *scan, uint32_t index, bool in_layer, struct pair *p
 {
     struct sbx_node *node = &scan->tree->nodes[index];
     const struct sbx_node *parent = &scan->tree->nodes[node->parent];
-    pair->st.stx_mode = pair->host_st.stx_mode = 0;
     if (in_layer && (sbx_cursor_find(&scan->files, index, &pair->ours) < 0 ||
                      sbx_entry_stat(pair->ours, &pair->st) < 0))
         return -1;
@@ -280,7 +279,7 @@ static int visit(struct scan *scan, uint32_t index, bool in_layer)
     node->flags = (mark ? mark->flags : 0) |
                   (S_ISDIR(parent->mode) ? parent->flags & (SBX_HIDDEN | SBX_PROTECTED) : 0);
 
-    struct pair pair;
+    struct pair pair = { 0 };
     if (look(scan, index, in_layer, &pair) < 0)
         return -1;
     if (!node->mode && (node->flags & (SBX_HIDDEN | SBX_PROTECTED))) {

@@ -98,6 +98,9 @@ static int record(struct sbx_map *base, const struct sbx_layer *layer, const str
     if (!old || for_run)
         record->flags |= (node->flags & SBX_CONFLICT ? SBX_RECORD_STALE : 0) |
                          (node->flags & SBX_REPLACED ? SBX_RECORD_REPLACED : 0);
+    /* Undoing a later apply may bring a directory back as a copy. */
+    if (layer->displaced && S_ISDIR(node->host_mode))
+        record->stamp = 0;
     if (for_run)
         record->flags &= ~SBX_RECORD_QUIET;
     return 0;

@@ -10,18 +10,25 @@
 #include "changes/entry.h"
 #include "changes/transfer.h"
 
+/* The first name under which a file with several was copied. */
+struct first_copy {
+    uint64_t identity;
+    uint32_t node;
+};
+
 /* One direction of copying. */
 struct copying {
     struct sbx_transfer *transfer;
     struct sbx_cursor *from, *to;
     struct sbx_cursor earlier; /* like `to`, for finding a file's first copy */
-    struct sbx_map *links;
+    struct sbx_map links;
     bool into_layer;
 };
 
 static void finish_copying(struct copying *copying)
 {
     sbx_cursor_close(&copying->earlier);
+    sbx_map_free(&copying->links);
 }
 
 int sbx_find_kept(struct sbx_transfer *transfer, uint32_t node, struct sbx_file *entry)
@@ -48,25 +55,38 @@ int sbx_find_kept(struct sbx_transfer *transfer, uint32_t node, struct sbx_file 
     return sbx_cursor_find(&transfer->kept, node, entry);
 }
 
+static struct first_copy *first_copy_of(struct copying *copying, const struct statx *st)
+{
+    uint64_t device = (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor;
+    return sbx_map_put(&copying->links, sbx_mix(sbx_identity_of(st), device));
+}
+
+/* Returns 1 if it made the link, 0 if there can be none, or -1. */
+static int try_link(struct sbx_file from, struct sbx_file to)
+{
+    if (sbx_entry_link(from, to) == 0)
+        return 1;
+    return errno == EXDEV || errno == EPERM || errno == EMLINK || errno == ENOTSUP ? 0 : -1;
+}
+
 /* Within one filesystem, a second name does as well as a copy and keeps the file itself. */
 static int copy_file(struct copying *copying, uint32_t node, struct sbx_file from,
                      const struct statx *st, struct sbx_file to)
 {
     struct sbx_transfer *transfer = copying->transfer;
-    if (sbx_entry_link(from, to) == 0)
-        return copying->into_layer || transfer->from->displaced ? 0 : sbx_xattrs_strip(to);
-    if (st->stx_nlink > 1) {
-        uint64_t device = (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor;
-        struct sbx_first_copy *first =
-            sbx_map_put(copying->links, sbx_mix(sbx_identity_of(st), device));
+    int linked = try_link(from, to);
+    if (linked > 0 && !copying->into_layer && !transfer->from->displaced)
+        return sbx_xattrs_strip(to);
+    if (!linked && st->stx_nlink > 1) {
+        struct first_copy *first = first_copy_of(copying, st);
         struct sbx_file earlier;
-        if (!first)
+        if (!first || (first->node && sbx_cursor_find(&copying->earlier, first->node, &earlier) < 0))
             return -1;
-        if (first->node && sbx_cursor_find(&copying->earlier, first->node, &earlier) == 0 &&
-            sbx_entry_link(earlier, to) == 0)
-            return 0;
-        first->node = node;
+        linked = first->node ? try_link(earlier, to) : 0;
+        first->node = linked ? first->node : node;
     }
+    if (linked)
+        return linked < 0 ? -1 : 0;
     return copying->into_layer ? sbx_layer_copy(transfer->to, from, st, to)
                                : sbx_entry_copy(from, st, to);
 }
@@ -150,21 +170,43 @@ static int note_filesystem(struct sbx_transfer *transfer, uint32_t step)
     return known ? 0 : -1;
 }
 
-int sbx_stage(struct sbx_transfer *transfer, uint32_t step, struct sbx_map *arriving_links,
-              struct sbx_map *leaving_links, struct sbx_error *err)
+static int note_staying(struct copying *arriving, uint32_t node)
 {
-    __attribute__((cleanup(finish_copying))) struct copying arriving = {
-        transfer, &transfer->source, &transfer->staged, transfer->staged, arriving_links, false
-    };
-    __attribute__((cleanup(finish_copying))) struct copying leaving = {
-        transfer, &transfer->host, &transfer->kept, transfer->kept, leaving_links, true
-    };
-    arriving.earlier.levels = leaving.earlier.levels = (struct sbx_buffer){ 0 };
     struct sbx_file entry;
-    if (note_filesystem(transfer, step) < 0 ||
-        (transfer->tree->nodes[step].host_mode && sbx_find_kept(transfer, step, &entry) < 0))
-        return sbx_fail_at(transfer->tree, step, "prepare to change", err);
-    return copy_tree(&arriving, step, err) < 0 ? -err->code : copy_tree(&leaving, step, err);
+    struct statx st;
+    if (sbx_cursor_find(arriving->from, node, &entry) < 0 || sbx_entry_stat(entry, &st) < 0)
+        return -1;
+    struct first_copy *first = first_copy_of(arriving, &st);
+    if (first)
+        first->node = node;
+    return first ? 0 : -1;
+}
+
+int sbx_stage(struct sbx_transfer *transfer, struct sbx_error *err)
+{
+    struct sbx_tree *tree = transfer->tree;
+    const struct sbx_map links = {.item_size = sizeof(struct first_copy)};
+    __attribute__((cleanup(finish_copying))) struct copying arriving = {
+        transfer, &transfer->source, &transfer->staged, transfer->staged, links, false};
+    __attribute__((cleanup(finish_copying))) struct copying leaving = {
+        transfer, &transfer->host, &transfer->kept, transfer->kept, links, true};
+    arriving.earlier.levels = leaving.earlier.levels = (struct sbx_buffer){0};
+    if (sbx_journal_staging(transfer, err) < 0)
+        return -err->code;
+    for (uint32_t i = 1; i < tree->count; i++)
+        if (sbx_stays(&tree->nodes[i]) && note_staying(&arriving, i) < 0)
+            return sbx_fail_at(tree, i, "look at", err);
+    for (uint32_t i = 1; i < tree->count; i++) {
+        struct sbx_file entry;
+        if (!(tree->nodes[i].flags & SBX_COPIED))
+            continue;
+        if (note_filesystem(transfer, i) < 0 ||
+            (tree->nodes[i].host_mode && sbx_find_kept(transfer, i, &entry) < 0))
+            return sbx_fail_at(tree, i, "prepare to change", err);
+        if (copy_tree(&arriving, i, err) < 0 || copy_tree(&leaving, i, err) < 0)
+            return -err->code;
+    }
+    return sbx_sync_staged(transfer, err);
 }
 
 int sbx_sync_staged(struct sbx_transfer *transfer, struct sbx_error *err)

@@ -23,18 +23,17 @@ static inline bool sbx_arrives(const struct sbx_node *node)
     return node->mode && (node->flags & SBX_SOME);
 }
 
+/* A companion that an interrupted apply has put in place already. The others link to the host's. */
+static inline bool sbx_stays(const struct sbx_node *node)
+{
+    return (node->flags & SBX_COMPANION) && (node->flags & SBX_COVERED);
+}
+
 /* Like sbx_cursor_find in the receiving layer, where it first makes any missing parents. */
 int sbx_find_kept(struct sbx_transfer *transfer, uint32_t node, struct sbx_file *entry);
 
-/* Copies a step's new version beside its target, and its old version into the receiving layer. */
-int sbx_stage(struct sbx_transfer *transfer, uint32_t step, struct sbx_map *arriving_links,
-              struct sbx_map *leaving_links, struct sbx_error *err);
-
-/* An item of those maps: the first name under which a file with several was copied. */
-struct sbx_first_copy {
-    uint64_t identity;
-    uint32_t node;
-};
+/* Copies each copied step's new version beside its target, and its old one to the receiving layer. */
+int sbx_stage(struct sbx_transfer *transfer, struct sbx_error *err);
 
 /* Waits until the host's staged files and the receiving layer are on disk. */
 int sbx_sync_staged(struct sbx_transfer *transfer, struct sbx_error *err);

@@ -47,7 +47,7 @@ enum sbx_node_flag {
     SBX_PARTIAL = 1 << 15, /* it is a change that is left out, or one below it is */
     SBX_STEP = 1 << 16,    /* swapped as a whole with the host's entry */
     SBX_COPIED = 1 << 17,  /* a step that cannot be done by renaming */
-    SBX_KNOWN = 1 << 18,   /* the receiving layer has this directory already */
+    SBX_KNOWN = 1 << 18,   /* the receiving layer has this directory, or this file, already */
     SBX_MADE = 1 << 19,    /* it has it now */
     SBX_COVERED = 1 << 20, /* it has a file or a deletion here or above */
 };

@@ -19,6 +19,10 @@ local user = require("sbx.user")
 ---@field sockets string[]
 ---@field layer sbx.Layer where `overlay` puts changes
 ---@field on_disk string|false the directory in which a throwaway layer goes
+---@field command string[]
+---@field keeping sbx.Keeping|false
+---@field protected string[] paths whose changes are never applied
+---@field announcements string[]
 ---@field services sbx.ServiceStart[]
 ---@field places string[] where the command is likely to write
 local Box = {}
@@ -29,8 +33,9 @@ function Box.__index(_, key)
 end
 
 ---@param cwd string
+---@param command string[]
 ---@return sbx.Box
-function Box.new(cwd)
+function Box.new(cwd, command)
   local home = paths.resolve(user.home)
   return setmetatable({
     cwd = cwd,
@@ -40,6 +45,10 @@ function Box.new(cwd)
     limits = {},
     variables = { IS_SANDBOX = "1" },
     sockets = {},
+    command = command,
+    keeping = false,
+    protected = {},
+    announcements = {},
     services = {},
     layer = {},
     on_disk = false,
@@ -65,7 +74,7 @@ end
 function Box:add_rule(path, rule, types)
   local real, links = self:resolve(path)
   if types then
-    local stat = fs.stat(real) or problem.raise("%s does not exist", real)
+    local stat = problem.check(fs.stat(real), real .. " does not exist")
     if not types:find(stat.type, 1, true) then
       problem.raise("%s is a %s, not a %s", real, stat.type, types)
     end
@@ -95,6 +104,28 @@ end
 ---@param path string
 function Box:overlay(path)
   self:add_rule(path, { kind = "overlay", layer = self.layer }, "directory")
+end
+
+---Makes the sandbox's layer a changeset, for review when the command ends.
+---@param keeping? { name?: string, directory?: string, apply?: "project"|"all" }
+function Box:changeset(keeping)
+  keeping = keeping or {}
+  problem.check_keys("a changeset", keeping, { name = "string", directory = "string", apply = "string" })
+  local directory = keeping.directory and self:resolve(keeping.directory)
+  if directory and keeping.name then
+    problem.misuse("give either --name or --upper, not both")
+  elseif directory and paths.within(self.cwd, directory) then
+    problem.misuse("the changes cannot be kept in %s, where the command runs", directory)
+  elseif keeping.apply and keeping.apply ~= "project" and keeping.apply ~= "all" then
+    problem.mistake('apply must be "project" or "all"')
+  end
+  self.keeping = { name = keeping.name, directory = directory, apply = keeping.apply }
+end
+
+---Has sbx say one line before the command starts.
+---@param line string
+function Box:announce(line)
+  self.announcements[#self.announcements + 1] = line
 end
 
 ---Keeps the throwaway layer in `directory` on the host, instead of in memory.
@@ -165,7 +196,7 @@ function Box:env(name, value)
   elseif not name:find("^[^=%z]+$") then
     problem.raise("'%s' is not the name of a variable", name)
   end
-  self.variables[name] = type(value) == "number" and tostring(value) or value
+  self.variables[name] = type(value) ~= "boolean" and tostring(value) or value == true
 end
 
 ---Runs before the first command, and returns the function that serves. That one runs outside, in a

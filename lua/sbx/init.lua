@@ -4,19 +4,23 @@
 ---@field mount sbx.mount
 ---@field overlay sbx.overlay
 ---@field cgroup sbx.cgroup
+---@field diff sbx.diff
 local sbx = { version = "0.1.0" }
 
-local PRIMITIVES = { namespace = true, mount = true, overlay = true, cgroup = true }
+local PRIMITIVES = { namespace = true, mount = true, overlay = true, cgroup = true, diff = true }
 
 ---Checks a recipe's definition. A recipe file returns the result.
 ---@type fun(definition: sbx.RecipeDefinition): sbx.Recipe
 sbx.recipe = require("sbx.core.anchor")(require("sbx.recipe").define)
+
+---The options of a recipe that calls `box:changeset`.
+sbx.changeset_options = require("sbx.options").changeset
 
 return setmetatable(sbx, {
   __index = function(_, name)
     if not PRIMITIVES[name] then
       require("sbx.problem").mistake("there is no sbx.%s", name)
     end
-    return require("sbx." .. name)
+    return (require("sbx." .. name))
   end,
 })

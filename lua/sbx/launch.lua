@@ -34,7 +34,11 @@ local LANDLOCK_SCOPES = 6
 ---@param cwd string
 ---@return sbx.Box
 function M.describe(recipe, args, cwd)
-  local box = Box.new(cwd)
+  local command = args.command
+  for _, ancestor in ipairs(recipe:lineage()) do
+    command = ancestor.command and ancestor.command(args) or command
+  end
+  local box = Box.new(cwd, command)
   for _, ancestor in ipairs(recipe:lineage()) do
     if ancestor.configure then
       ancestor.configure(box, args)
@@ -104,6 +108,7 @@ end
 ---@field sandbox sbx.Sandbox
 ---@field cgroup? sbx.Cgroup
 ---@field scratch? sbx.Temporary
+---@field changeset? sbx.Changeset
 ---@field services sbx.Service[]
 ---@field notes { path: string, text: string }[]
 local Launch = {}
@@ -129,6 +134,11 @@ function Launch:close()
     end
   end
   self:finish_services()
+  local changeset <close> = self.changeset
+  if changeset and changeset.record.running then
+    changeset:end_run()
+    changeset:remove_if_spent()
+  end
 end
 Launch.__close = Launch.close
 
@@ -141,6 +151,7 @@ local function place_layer(launch, box)
     return
   end
   local candidates = box.on_disk and { box.on_disk } or { "/var/tmp", "/tmp", box.home }
+  ---@cast candidates string[]
   for _, candidate in ipairs(candidates) do
     if fs.rights(candidate) & 3 == 3 and overlay.fits(candidate) then
       launch.scratch = require("sbx.temporary").make(paths.resolve(candidate), "tree")
@@ -211,8 +222,13 @@ end
 ---@param meanwhile? fun(sandbox: sbx.Sandbox)
 local function start(launch, box, meanwhile)
   launch.sandbox = explained(namespace.start(M.namespaces(box)))
+  launch.changeset = box.keeping and require("sbx.changeset.run").begin(box, box.keeping) or nil
   place_layer(launch, box)
   local plan, layout = M.plan(box)
+  if launch.changeset then
+    require("sbx.changeset.run").note_view(launch.changeset, box, layout)
+    plan.hold = { launch.changeset.lock:fd() }
+  end
   enforce(launch, box.limits, plan)
   launch.notes = layout.notes
   local failure

@@ -114,6 +114,19 @@ M.common = {
   { name = "version", short = "V", help = "Show the version" },
 }
 
+---@type sbx.Option[]
+M.changeset = {
+  { name = "name", value = "NAME", help = "Keep the changes under this name, or resume them" },
+  { name = "upper", value = "DIR", help = "Keep the changes in this directory, or resume them" },
+  {
+    name = "apply",
+    value = "all",
+    choices = { "project", "all" },
+    bare = "project",
+    help = "If the command succeeds, apply the project's changes, or all",
+  },
+}
+
 ---The key of an option's value in `args`.
 ---@param option sbx.Option
 ---@return string
@@ -125,7 +138,7 @@ end
 ---@param text string
 ---@return any
 function M.read(option, text)
-  local value, hint = text, nil
+  local value, hint = text, nil ---@type any, string?
   if option.read then
     value, hint = require("sbx.quantity")[option.read](text)
   elseif option.choices then

@@ -108,8 +108,9 @@ function M.make_private(path)
   problem.check(made or code == "EEXIST", message, code)
 end
 
----@param map table<string, any>
----@return string[] keys sorted, which puts a directory before what is in it
+---@generic K
+---@param map table<K, any>
+---@return K[] keys sorted, which puts a directory before what is in it
 function M.sorted(map)
   local keys = {}
   for key in pairs(map) do

@@ -16,18 +16,21 @@ function Problem.__tostring(problem)
 end
 
 ---@param problem sbx.Problem
+---@return any never
 function M.throw(problem)
   error(setmetatable(problem, Problem), 0)
 end
 
 ---@param format string
+---@return any never
 function M.raise(format, ...)
-  M.throw({ message = format:format(...) })
+  return M.throw({ message = format:format(...) })
 end
 
 ---@param format string
+---@return any never
 function M.misuse(format, ...)
-  M.throw({ message = format:format(...), misuse = true })
+  return M.throw({ message = format:format(...), misuse = true })
 end
 
 ---Like `assert`, for a function that returns `nil, message, code`.
@@ -76,8 +79,21 @@ function M.culprit()
   return ""
 end
 
+---Names the line of the user's recipe that a failure came from, while the stack still has it.
+---@param failure any
+---@return sbx.Problem
+function M.locate(failure)
+  local culprit = M.culprit()
+  local found = M.is_problem(failure) and failure or { message = tostring(failure) }
+  if not found.message:find("^[^:]*%.lua:%d+:") then
+    found.message = culprit .. found.message
+  end
+  return found
+end
+
 ---Raises an error that names the caller's file and line.
 ---@param format string
+---@return any never
 function M.mistake(format, ...)
   error(M.culprit() .. format:format(...), 0)
 end

@@ -17,6 +17,8 @@ local M = {}
 ---@field extends? string a recipe's name, or a file relative to this one
 ---@field options? sbx.Option[] more options
 ---@field configure? fun(box: sbx.Box, args: sbx.Args) runs after that of the recipe it extends
+---@field command? fun(args: sbx.Args): string[] what to run, if not just the words given
+---@field review? fun(change: sbx.Change, result: { code: integer }): "apply"|"discard"|nil
 
 ---@class sbx.Recipe: sbx.RecipeDefinition
 ---@field name string
@@ -26,7 +28,7 @@ local Recipe = {}
 Recipe.__index = Recipe
 
 local BUILT_IN = "sbx.recipes."
-local KEYS = { summary = "string", extends = "string", options = "table", configure = "function" }
+local KEYS = { summary = "string", extends = "string", options = "table", configure = "function", command = "function", review = "function" }
 local OPTION_KEYS = {
   name = "string",
   help = "string",

@@ -25,7 +25,9 @@ end
 ---@return string real
 local function guard(box, path, rule, is_ours)
   local real, links = paths.resolve(path)
+  box.protected[#box.protected + 1] = real
   for link in pairs(links) do
+    box.protected[#box.protected + 1] = link
     if writes_through(box, link) then
       box.rules[link] = { kind = "pin" }
     end

@@ -1,6 +1,6 @@
 /*
- * snapshot DIRECTORY [NANOSECONDS]: one sorted line for each entry, with all that a command can
- * change. With a second argument, a modification time after that moment is printed as "new".
+ * snapshot DIRECTORY: one sorted line for each entry, with all that a command can change but the
+ * times of directories.
  */
 #include <fcntl.h>
 #include <fts.h>
@@ -56,7 +56,7 @@ static size_t link_group(ino_t inode)
     return group;
 }
 
-static void print_entry(const FTSENT *entry, size_t prefix, int64_t recent)
+static void print_entry(const FTSENT *entry, size_t prefix)
 {
     const struct stat *st = entry->fts_statp;
     char target[4096];
@@ -69,10 +69,7 @@ static void print_entry(const FTSENT *entry, size_t prefix, int64_t recent)
     if (!S_ISDIR(st->st_mode)) {
         if (st->st_nlink > 1)
             printf(" links=%zu", link_group(st->st_ino));
-        if (mtime > recent)
-            printf(" new");
-        else
-            printf(" %" PRId64, mtime);
+        printf(" %" PRId64, mtime);
     }
     print_attributes(entry->fts_accpath);
     putchar('\n');
@@ -86,14 +83,13 @@ static int by_name(const FTSENT **one, const FTSENT **other)
 int main(int argc, char **argv)
 {
     FTS *tree = argc > 1 ? fts_open((char *[]){ argv[1], NULL }, FTS_PHYSICAL, by_name) : NULL;
-    int64_t recent = argc > 2 ? strtoll(argv[2], NULL, 10) : INT64_MAX;
     if (!tree)
         return 2;
     for (const FTSENT *entry; (entry = fts_read(tree));) {
         if (entry->fts_info == FTS_NS || entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
             return 1;
         if (entry->fts_info != FTS_DP)
-            print_entry(entry, strlen(argv[1]), recent);
+            print_entry(entry, strlen(argv[1]));
     }
     return fts_close(tree) < 0;
 }

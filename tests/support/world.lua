@@ -55,6 +55,8 @@ end
 local PRELUDE = [[
 await() { while [ ! -e "$1" ]; do sleep 0.01; done; }
 gone() { while pgrep -f "$1" >/dev/null; do sleep 0.01; done; }
+# With every right over the user's own files.
+as_owner() { if [ $UID = 0 ]; then "$@"; else unshare --map-current-user --keep-caps "$@"; fi; }
 ]]
 
 local scripts = 0
@@ -127,6 +129,11 @@ end
 function World:terminal(setup)
   return require("tests.support.terminal").open(self, setup)
 end
+
+-- For a `setup`: another filesystem that the user owns, at $BASE/disk.
+World.SECOND_DISK = [[mkdir -p $BASE/disk; truncate -s 64M $BASE/image
+  mkfs.ext4 -qF -O ^has_journal $BASE/image; mount -o loop $BASE/image $BASE/disk
+  rmdir $BASE/disk/lost+found; chown $OWNER $BASE/disk]]
 
 function World:remove()
   if self.cleanup then

@@ -116,8 +116,8 @@ end
 ---@param values table<string, integer>
 ---@param init integer
 local function create_v2(group, mounts, values, init)
-  local own = place.group_of(mounts, "self")
-    or problem.raise("no cgroup here has the %s controller", (next(values)))
+  local missing = ("no cgroup here has the %s controller"):format((next(values)))
+  local own = problem.check(place.group_of(mounts, "self"), missing)
   local directory = place.make_v2(mounts, own, paths.sorted(values), init)
   group:adopt(directory, "cgroup.procs")
   for _, controller in ipairs({ "memory", "pids", "cpu" }) do

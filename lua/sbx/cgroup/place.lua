@@ -73,11 +73,12 @@ end
 ---@return string directory
 local function enter_scope(mounts, init)
   local unit = temporary.name() .. ".scope"
-  local call = ("busctl %s call org.freedesktop.systemd1 /org/freedesktop/systemd1 "):format(
-    user.uid == 0 and "--system" or "--user"
-  ) .. ("org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail "):format(
-    unit
-  ) .. ("4 PIDs au 1 %d Delegate b true OOMPolicy s continue "):format(init) .. "CollectMode s inactive-or-failed 0"
+  local call = table.concat({
+    user.uid == 0 and "busctl --system" or "busctl --user",
+    "call org.freedesktop.systemd1 /org/freedesktop/systemd1 org.freedesktop.systemd1.Manager",
+    ("StartTransientUnit ssa(sv)a(sa(sv)) %s fail 4 PIDs au 1 %d"):format(unit, init),
+    "Delegate b true OOMPolicy s continue CollectMode s inactive-or-failed 0",
+  }, " ")
   local function start(words)
     local argv = {}
     for word in words:gmatch("%S+") do

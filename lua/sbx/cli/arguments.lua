@@ -8,11 +8,12 @@ local M = {}
 ---@param word string
 ---@param known sbx.Option[]
 ---@param recipe sbx.Recipe
+---@return sbx.Option never
 local function refuse(word, known, recipe)
   local guess = require("sbx.cli.help").nearest_option(word, known)
   local hint = guess and ("did you mean --%s?"):format(guess)
     or ("see `sbx recipe %s --help`"):format(recipe.file or recipe.name)
-  problem.misuse("unknown option '%s'; %s", word, hint)
+  return problem.misuse("unknown option '%s'; %s", word, hint)
 end
 
 ---@param recipe sbx.Recipe
@@ -22,8 +23,10 @@ end
 function M.parse(recipe, words, index)
   local known, spelled, args = recipe:all_options(), {}, {}
   for _, option in ipairs(known) do
-    spelled["--" .. option.name], spelled["-" .. (option.short or "-" .. option.name)] =
-      option, option
+    spelled["--" .. option.name] = option
+    if option.short then
+      spelled["-" .. option.short] = option
+    end
   end
   while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
     local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$")

@@ -31,26 +31,57 @@ local function list_recipes(args)
   return 0
 end
 
----@type table<string, fun(parser: table): fun(args: table, cwd: string): integer>
-local COMMANDS = {
-  recipes = function(parser)
-    parser:description("List the recipes that are built in, and your own.")
-    parser:flag("--json", "Print JSON")
-    return list_recipes
-  end,
+local DESCRIPTIONS = {
+  recipes = "List the recipes that are built in, and your own.",
+  list = "List the changesets in the store.",
+  status = "Show what a changeset changes.",
+  diff = "Show a changeset as a patch. Piped, it is one that `git apply` takes in the project.",
+  apply = "Put a changeset on the host, unless the host has changed the same paths.",
+  undo = "Take the last apply back, and make its changes pending again.",
+  discard = "Drop pending changes for good.",
 }
+
+---@param name string
+---@return table parser
+local function parser_for(name)
+  local parser = argparse("sbx " .. name, DESCRIPTIONS[name]):help_max_width(100)
+  if name ~= "recipes" and name ~= "list" then
+    parser:argument("changeset", "A name or a directory; by default the newest from here"):args("?")
+    parser:argument("path", "Only these; without a changeset they follow --"):args("*")
+  end
+  if name == "status" then
+    parser:flag("-a --all", "Fold nothing")
+    parser:flag("--exit-code", "Exit with 1 if there are changes")
+  elseif name == "apply" or name == "undo" then
+    parser:flag("-f --force", "Overwrite what the host has changed; the changeset keeps that")
+  end
+  parser:flag("--json", "Print JSON")
+  return parser
+end
 
 ---@param words string[] starting with the command's name
 ---@param cwd string
 ---@return integer status
 function M.main(words, cwd)
-  local parser = argparse("sbx " .. words[1]):help_max_width(100)
-  local command = COMMANDS[words[1]](parser)
-  local ok, args = parser:pparse(table.move(words, 2, #words, 1, {}))
-  if not ok then
-    problem.misuse("%s; see `sbx %s --help`", args:gsub("\n", "; "), words[1])
+  local name, dashes = words[1], #words + 1
+  for index = #words, 2, -1 do
+    dashes = words[index] == "--" and index or dashes
   end
-  return command(args, cwd)
+  local ok, args = parser_for(name):pparse(table.move(words, 2, dashes - 1, 1, {}))
+  if not ok then
+    problem.misuse("%s; see `sbx %s --help`", args:gsub("\n", "; "), name)
+  elseif name == "recipes" then
+    return list_recipes(args)
+  end
+  args.cwd, args.path = cwd, args.path or {}
+  for _, path in ipairs(table.move(words, dashes + 1, #words, #args.path + 1, args.path)) do
+    if path == "" then
+      problem.misuse("a path cannot be empty")
+    end
+    args.paths = args.paths or {}
+    table.insert(args.paths, require("sbx.path").expand(path, cwd, require("sbx.user").home))
+  end
+  return require("sbx.cli.changesets")[name](args)
 end
 
 return M

@@ -6,16 +6,26 @@ sbx runs a command in a sandbox that sees your system, and keeps its writes from
 
 Usage:
   sbx exec [options] [--] COMMAND...   run it, then drop its changes
+  sbx run [options] [--] COMMAND...    run it, then review and apply its changes
+  sbx enter [options]                  the same with your shell
   sbx recipe NAME|FILE.lua [options] [--] [COMMAND...]
                                        run it under any recipe; `sbx NAME` is short for this
   sbx recipes                          list the recipes
 
-`sbx exec --help` lists the options.
+  sbx list                             list the changesets
+  sbx status  [CHANGESET] [PATH...]    show what one changes
+  sbx diff    [CHANGESET] [PATH...]    show it as a patch
+  sbx apply   [CHANGESET] [PATH...]    put it on the host
+  sbx undo    [CHANGESET] [PATH...]    take the last apply back
+  sbx discard [CHANGESET] [PATH...]    drop it
+
+Each takes --help.
 ]]
 
+---@param link? string the name that sbx was called by
 ---@return integer status
-function M.version()
-  io.stdout:write("sbx ", require("sbx").version, "\n")
+function M.version(link)
+  io.stdout:write(link and link .. " (sbx) " or "sbx ", require("sbx").version, "\n")
   return 0
 end
 

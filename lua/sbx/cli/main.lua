@@ -6,7 +6,7 @@ local process = require("sbx.core.process")
 package.path, package.cpath = "", ""
 
 local RECIPE_FAILED, REFUSED, MISUSED = 125, 1, 2
-local COMMANDS = { recipes = true }
+local COMMANDS = { recipes = true, list = true, status = true, diff = true, apply = true, undo = true, discard = true }
 
 ---@class sbx.Statuses
 ---@field failure integer
@@ -17,7 +17,10 @@ local COMMANDS = { recipes = true }
 ---@return integer status
 local function dispatch(words, statuses)
   local first = words[1]
-  if not first then
+  if words[0] and words[0]:match("[^/]*$") == "poof" then
+    statuses.misuse = REFUSED
+    return require("sbx.cli.poof").main(words, problem.check(process.cwd()))
+  elseif not first then
     io.stderr:write(require("sbx.cli.help").OVERVIEW)
     return MISUSED
   elseif first == "-V" or first == "--version" then
@@ -49,26 +52,15 @@ local function dispatch(words, statuses)
   return require("sbx.cli.run").main(recipe, words, position + 1, cwd)
 end
 
----Names the line of the user's recipe that a failure came from, while the stack still has it.
----@param failure any
----@return sbx.Problem
-local function locate(failure)
-  local culprit = problem.culprit()
-  local found = problem.is_problem(failure) and failure or { message = tostring(failure) }
-  if not found.message:find("^[^:]*%.lua:%d+:") then
-    found.message = culprit .. found.message
-  end
-  return found
-end
-
 ---@param words string[] the program's own name is at index 0
 ---@return integer status
 return function(words)
   local statuses = { failure = REFUSED, misuse = MISUSED }
-  local ok, result = xpcall(dispatch, locate, words, statuses)
+  local ok, result = xpcall(dispatch, problem.locate, words, statuses)
   if ok then
     return result
   end
-  require("sbx.cli.say").failure(result.message or tostring(result), result.advice)
-  return result.misuse and statuses.misuse or statuses.failure
+  local failure = result --[[@as sbx.Problem]]
+  require("sbx.cli.say").failure(failure.message or tostring(failure), failure.advice)
+  return failure.misuse and statuses.misuse or statuses.failure
 end

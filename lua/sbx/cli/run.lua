@@ -63,7 +63,7 @@ local function conclude(event, box, launch, program)
     return KILLED
   elseif event.kind == "unstarted" then
     local searched = event.code == 127 and not program:find("/", 1, true)
-    require("sbx.cli.say").failure(searched and program .. ": command not found" or event.message)
+    require("sbx.cli.say").failure(searched and program .. ": command not found" or event.message or "")
   elseif limit == "pids" and limits.pids then
     note("the command was refused a process at --pids %d", limits.pids)
   end
@@ -73,22 +73,29 @@ end
 ---@param recipe sbx.Recipe
 ---@param args sbx.Args
 ---@param cwd string
+---@param adjust? fun(box: sbx.Box)
 ---@return integer status
-function M.with_args(recipe, args, cwd)
+function M.with_args(recipe, args, cwd, adjust)
   local caller = console.inherited()
   local box = launcher.describe(recipe, args, cwd)
-  if #args.command == 0 then
+  if #box.command == 0 then
     problem.misuse("no command to run; try: sbx recipe %s -- ls", recipe.file or recipe.name)
+  end
+  if adjust then
+    adjust(box)
   end
   name_terminal(box)
   if args.debug then
-    return require("sbx.cli.debug").print(box, args.command)
+    return require("sbx.cli.debug").print(box, box.command)
   end
 
   local job
   local function begin(sandbox)
+    for _, line in ipairs(box.announcements) do
+      note("%s", line)
+    end
     job = require("sbx.cli.job").start(sandbox, {
-      argv = args.command,
+      argv = box.command,
       env = launcher.environment(box),
       cwd = box.cwd,
       fds = caller.fds,
@@ -103,12 +110,23 @@ function M.with_args(recipe, args, cwd)
     begin(launch.sandbox)
   end
   local event = job:wait()
-  local status = conclude(event, box, launch, args.command[1])
+  local status = conclude(event, box, launch, box.command[1])
   launch.sandbox:abandon()
   for _, line in ipairs(launch:finish_services()) do
     note("%s", line)
   end
-  if job.terminal and event.signal == console.signals.INT then
+  if launch.changeset then
+    collectgarbage("restart")
+    require("sbx.cli.progress").show_for(launch.changeset)
+    launch.changeset:end_run()
+    return require("sbx.cli.review").after_run(launch.changeset, {
+      recipe = recipe,
+      keeping = box.keeping --[[@as sbx.Keeping]],
+      status = status,
+      unstarted = event.kind == "unstarted",
+      terminal = job.terminal,
+    })
+  elseif job.terminal and event.signal == console.signals.INT then
     -- A shell leaves a loop at Ctrl-C only if its child died of that.
     launch:close()
     console.die(event.signal)

@@ -23,16 +23,32 @@ function M.painter(fd)
   end
 end
 
+local has_transient = false
+
+---Shows a line that the next output replaces.
+---@param words string
+function M.transient(words)
+  has_transient = true
+  io.stderr:write("\r\27[Ksbx: " .. words)
+end
+
+function M.clear()
+  io.stderr:write(has_transient and "\r\27[K" or "")
+  has_transient = false
+end
+
 ---@param format string
 function M.note(format, ...)
+  M.clear()
   io.stderr:write("sbx: " .. text.printable(format:format(...)) .. "\n")
 end
 
 ---@param message string
 ---@param advice? string
 function M.failure(message, advice)
+  M.clear()
   local lines = { M.painter(2)("red", "sbx: ") .. text.printable(message) }
-  for line in (advice or ""):gmatch("[^\n]+") do
+  for line in (advice and advice:gsub("\n?$", "\n", 1) or ""):gmatch("([^\n]*)\n") do
     lines[#lines + 1] = text.printable(line)
   end
   io.stderr:write(table.concat(lines, "\n") .. "\n")

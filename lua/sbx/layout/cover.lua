@@ -193,5 +193,5 @@ end
 return function(layout, path, rule)
   local cover =
     setmetatable({ layout = layout, host = layout.host, rule = rule, top = path }, Cover)
-  cover:entry(nil --[[@as sbx.Zone]], path, layout.host:mount_of(path), "directory")
+  cover:entry(nil --[[@as any]], path, layout.host:mount_of(path), "directory")
 end

@@ -39,9 +39,9 @@ local M = {}
 ---@field wanted table<string, table<string, true>> the names that lead to places of work
 ---@field inhabited table<string, table<string, true>> the names that lead to rules that add files
 ---@field copied integer bytes
----@field private places table<string, true>
----@field private layers table<sbx.Layer, { base: string, made: table<string, true> }>
----@field private count integer
+---@field places table<string, true>
+---@field layers table<sbx.Layer, { base: string, made: table<string, true> }>
+---@field count integer
 local Layout = {}
 Layout.__index = Layout
 

@@ -1,0 +1,248 @@
+---A changeset: one directory of changed files under their absolute paths, and the life of it.
+---
+---During a run the files are in `.sbx/live`, since overlayfs keeps its work directory beside them.
+---Whatever was interrupted, a run, an apply or an undo, is put in order by the next `open`.
+local core = require("sbx.core.diff")
+local fs = require("sbx.core.fs")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local process = require("sbx.core.process")
+local records = require("sbx.changeset.record")
+local user = require("sbx.user")
+
+---@class sbx.Changeset
+---@field directory string
+---@field record sbx.Record
+---@field lock? sbx.Handle
+---@field progress? fun(doing: string): sbx.Progress
+---@field made_directory? boolean
+local Changeset = {}
+Changeset.__index = Changeset
+
+---The init of a killed sbx holds the lock for a moment longer.
+local LOCK_PATIENCE_MILLISECONDS = 300
+
+function Changeset:close()
+  if self.lock then
+    self.lock:close()
+  end
+end
+Changeset.__close = Changeset.close
+
+---@param durable? boolean
+function Changeset:save(durable)
+  records.write(self.directory, self.record, durable)
+end
+
+---@param name string
+---@return string
+function Changeset:own(name)
+  return self.directory .. "/.sbx/" .. name
+end
+
+---What to call it on a command line.
+---@return string
+function Changeset:name()
+  local in_store = paths.parent(self.directory) == paths.resolve(user.store)
+  return in_store and paths.name(self.directory) or self.directory
+end
+
+---Opens the pending changes, or what the apply with this undo record displaced.
+---@param undo? integer
+---@param settings? table more fields for sbx.core.diff
+---@return sbx.Diff
+function Changeset:layer(undo, settings)
+  local layer = settings or {}
+  layer.records = self:own(undo and "undo/" .. undo or ".")
+  layer.files = layer.files or undo and layer.records .. "/files" or self.directory
+  layer.seed, layer.since = self.record.seed, self.record.since
+  layer.privileged, layer.displaced = self.record.privileged == true, undo ~= nil
+  return problem.check(core.open(layer))
+end
+
+---Like `layer`, with the comparison to the host made.
+---@param undo? integer
+---@param settings? table
+---@return sbx.Diff
+function Changeset:scan(undo, settings)
+  local record, diff = self.record, self:layer(undo, settings)
+  local protected = { self.directory, (paths.resolve(user.store)), (paths.resolve(user.config)) }
+  table.move(record.protected, 1, #record.protected, #protected + 1, protected)
+  problem.check(diff:scan({
+    hidden = not undo and record.hidden or nil,
+    protected = protected,
+    overlays = record.overlays,
+  }, self.progress and self.progress("comparing")))
+  return diff
+end
+
+---Drops what is no change, and notes the state of the host for what is.
+---@param undo? integer
+---@param settings? table
+---@return integer count of the changes that are left
+function Changeset:settle(undo, settings)
+  local diff <close> = self:scan(undo, settings)
+  problem.check(diff:settle())
+  local count, bytes = diff:total(0)
+  if not undo then
+    self.record.count, self.record.bytes = count, bytes
+  end
+  return count
+end
+
+---@param from string
+---@param to string
+local function move_entries(from, to)
+  for name in pairs(fs.list(from) or {}) do
+    if name ~= ".sbx" then
+      problem.check(fs.rename(from .. "/" .. name, to .. "/" .. name))
+    end
+  end
+end
+
+---Gets ready for a run. Mount its overlays on the returned directory's `live` and `work`.
+---@param run { cwd: string, project: string, command: string[] }
+---@return string directory
+function Changeset:begin_run(run)
+  local record = self.record
+  if (record.privileged == true) ~= user.privileged then
+    local maker = record.privileged and "root" or "an ordinary user"
+    problem.raise("%s was made by %s, so only they can resume it", self.directory, maker)
+  elseif not require("sbx.overlay").fits(self.directory) then
+    problem.raise(
+      "the filesystem of %s cannot hold an overlay's changes; give --upper a directory on ext4, "
+        .. "XFS or btrfs, or set XDG_STATE_HOME to one",
+      self.directory
+    )
+  end
+  local began = process.now()
+  record.running = true
+  if record.since > 0 then
+    local diff <close> = self:scan()
+    problem.check(diff:settle(true))
+    self:save()
+    problem.check(fs.mkdir(self:own("live"), user.privileged and 493 or 448))
+    move_entries(self.directory, self:own("live"))
+  end
+  for _, undo in ipairs(record.undos) do
+    undo.open = nil
+  end
+  record.since, record.cwd, record.project, record.command = began, run.cwd, run.project, run.command
+  return self:own(""):sub(1, -2)
+end
+
+---Notes what the scan must know of the run's view. Call it before the command starts.
+---@param view table<"hidden"|"protected"|"overlays", string[]>
+function Changeset:note_view(view)
+  for key, list in pairs(view) do
+    local set = {}
+    for _, path in ipairs(table.move(list, 1, #list, #self.record[key] + 1, self.record[key])) do
+      set[path] = true
+    end
+    self.record[key] = paths.sorted(set)
+  end
+  self:save()
+end
+
+---Call it once every process of the run is dead.
+---@param interrupted? boolean the files may be in both places
+function Changeset:end_run(interrupted)
+  local live = self:own("live")
+  local settled = not interrupted and fs.stat(live) and self:settle(nil, { files = live })
+  move_entries(live, self.directory)
+  if not settled then
+    self:settle()
+  end
+  if fs.stat(live .. "/.sbx") then -- the one path that a changeset has no place for
+    problem.check(fs.rename(live .. "/.sbx", self:own("root-sbx-" .. process.now())))
+    table.insert(self.record.notes, "/.sbx cannot be applied; it is in " .. self:own(""))
+  end
+  problem.check(fs.remove_tree(live))
+  problem.check(fs.remove_tree(self:own("work")))
+  self.record.running = nil
+  self:save()
+end
+
+---Deletes it with all that it holds. A directory that the user gave is left, empty.
+function Changeset:remove()
+  local in_store = self:name() ~= self.directory
+  for name in pairs(problem.check(fs.list(self.directory))) do
+    if name ~= ".sbx" then
+      problem.check(fs.remove_tree(self.directory .. "/" .. name))
+    end
+  end
+  problem.check(fs.remove_tree(self.directory .. "/.sbx"))
+  if in_store or self.made_directory then
+    os.remove(self.directory)
+  end
+end
+
+---Removes it if nothing is pending and nothing can be undone.
+---@return boolean removed
+function Changeset:remove_if_spent()
+  local spent = self.record.count == 0 and #self.record.undos == 0 and #self.record.notes == 0
+  if spent then
+    self:remove()
+  end
+  return spent
+end
+
+---Locks a changeset.
+---@param directory string a real path
+---@param impatient? boolean fail at once if it is in use
+---@return sbx.Changeset
+function Changeset.open(directory, impatient)
+  local lock, message, code = fs.lock(records.marker(directory))
+  for _ = 1, impatient and 0 or LOCK_PATIENCE_MILLISECONDS // 5 do
+    if code == "EAGAIN" then
+      process.wait(5)
+      lock, message, code = fs.lock(records.marker(directory))
+    end
+  end
+  if code == "EAGAIN" then
+    message = directory .. " is in use by another sbx; wait for that to end"
+  elseif code == "ENOENT" or code == "ENOTDIR" then
+    message = directory .. " is not a changeset: it has no .sbx/format"
+  end
+  local changeset = setmetatable({ directory = directory }, Changeset)
+  changeset.lock = problem.check(lock, message, code)
+  local ok, failure = pcall(function()
+    changeset.record = records.read(directory)
+    if changeset.record.running then
+      changeset:end_run(true)
+    elseif changeset.record.moving then
+      require("sbx.changeset.transfer").recover(changeset)
+    end
+  end)
+  if not ok then
+    changeset:close()
+    error(failure, 0)
+  end
+  return changeset
+end
+
+---Opens a changeset, and first makes it if the directory is absent or empty.
+---@param directory string a real path
+---@param impatient? boolean
+---@return sbx.Changeset
+function Changeset.open_or_create(directory, impatient)
+  local existed = fs.stat(directory)
+  if not fs.stat(records.marker(directory)) then
+    paths.make_private(directory)
+    for name in pairs(problem.check(fs.list(directory, 2))) do
+      if name ~= ".sbx" then
+        problem.raise("%s has files but is not a changeset; give a new or empty directory", directory)
+      end
+    end
+    paths.make_private(directory .. "/.sbx")
+    local _ <close> = problem.check(fs.lock(directory .. "/.sbx"))
+    if not fs.stat(records.marker(directory)) then
+      records.initialise(directory, user.privileged)
+    end
+  end
+  local changeset = Changeset.open(directory, impatient)
+  changeset.made_directory = not existed
+  return changeset
+end
+
+return Changeset

@@ -1,0 +1,223 @@
+---list, status, diff, apply, undo and discard.
+local Changes = require("sbx.review.changes")
+local Changeset = require("sbx.changeset")
+local console = require("sbx.core.console")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local say = require("sbx.cli.say")
+local store = require("sbx.changeset.store")
+local text = require("sbx.text")
+local user = require("sbx.user")
+
+local M = {}
+
+local UNPAGED_ROWS = 50
+
+---@class sbx.Request
+---@field changeset? string
+---@field paths? string[] absolute
+---@field cwd string
+---@field json? boolean
+---@field all? boolean
+---@field exit_code? boolean
+---@field force? boolean
+
+---@param request sbx.Request
+---@param applied? boolean
+---@return sbx.Changeset
+local function open(request, applied)
+  local directory = request.changeset and store.find(request.changeset, request.cwd)
+    or store.newest(request.cwd, applied)
+    or problem.raise("no changeset from this directory %s; see `sbx list`", applied and "has an apply to undo" or "is in the store")
+  local changeset = Changeset.open(directory)
+  require("sbx.cli.progress").show_for(changeset)
+  return changeset
+end
+
+---@param value table
+local function print_json(value)
+  io.stdout:write(require("sbx.json").encode(value), "\n")
+end
+
+---@param changes sbx.Changes
+local function print_changes_json(changes)
+  local quote, separator = require("sbx.json").string, ""
+  io.stdout:write('{"changes": [')
+  for change in changes:each() do
+    io.stdout:write(('%s\n{"path": %s, %s"kind": "%s", "type": "%s"%s}'):format(
+      separator,
+      quote(change.path),
+      change.relative and '"relative": ' .. quote(change.relative) .. ", " or "",
+      change.kind,
+      change.type,
+      change.conflict and ', "conflict": true' or ""
+    ))
+    separator = ","
+  end
+  io.stdout:write("]}\n")
+end
+
+---@param request sbx.Request
+---@return integer status
+function M.status(request)
+  local changeset <close> = open(request)
+  local changes <close> = Changes.of(changeset)
+  changes:select(request.paths)
+  local count = changes.diff:total(0, true)
+  say.clear()
+  if request.json then
+    print_changes_json(changes)
+  elseif count == 0 then
+    say.note("no changes are pending in %s", changeset:name())
+  else
+    local terminal = console.is_terminal(1) and console.terminal()
+    local rows = request.all and math.huge or terminal and terminal:size() - 1 or UNPAGED_ROWS
+    io.stdout:write(require("sbx.review.summary").render(changes, rows, say.painter(1)))
+  end
+  return request.exit_code and count > 0 and 1 or 0
+end
+
+---@param request sbx.Request
+---@return integer status
+function M.diff(request)
+  local changeset <close> = open(request)
+  local changes <close> = Changes.of(changeset)
+  local dialogue = console.is_terminal(1) and not request.json and require("sbx.cli.dialogue").open()
+  changes:select(request.paths or not dialogue and { changes.project } or nil)
+  if dialogue then
+    require("sbx.cli.review").page_diff(changes, dialogue)
+    return 0
+  end
+  local outside = not request.paths and changes.diff:total(0) - changes.diff:total(0, true) or 0
+  local parts, on_screen = {}, console.is_terminal(1)
+  local omissions = require("sbx.review.patch").write(changes, function(part)
+    if request.json then
+      parts[#parts + 1] = part
+    else
+      io.stdout:write(on_screen and text.printable(part, "[%z\1-\8\11-\31\127]") or part)
+    end
+  end, true)
+  if request.json then
+    print_json({ patch = table.concat(parts), omitted = omissions })
+  end
+  for _, omission in ipairs(omissions) do
+    say.note("not in the patch: %s", omission)
+  end
+  if outside > 0 then
+    say.note("not in the patch: %s outside the project; name a path to see it", text.count(outside, "change"))
+  end
+  return #omissions > 0 and 1 or 0
+end
+
+---@param request sbx.Request
+---@param undoing boolean
+---@return integer status
+local function move(request, undoing)
+  local changeset <close> = open(request, undoing)
+  local changes <close> = Changes.of(changeset, undoing)
+  local attended = console.is_terminal(0) and console.is_terminal(2) and not request.json
+  local dialogue = attended and not undoing and require("sbx.cli.dialogue").open() or nil
+  local count = require("sbx.cli.applying").apply(changes, function()
+    changes:select(request.paths, true)
+  end, { force = request.force, dialogue = dialogue })
+  if request.json then
+    print_json({ [undoing and "undone" or "applied"] = count, pending = changeset.record.count })
+  elseif not undoing and changeset.record.count > 0 then
+    say.note("still pending: %s", text.count(changeset.record.count, "change"))
+  end
+  require("sbx.changeset.transfer").expire(changeset)
+  store.expire()
+  return 0
+end
+
+---@param request sbx.Request
+---@return integer status
+function M.apply(request)
+  return move(request, false)
+end
+
+---@param request sbx.Request
+---@return integer status
+function M.undo(request)
+  return move(request, true)
+end
+
+---@param request sbx.Request
+---@return integer status
+function M.discard(request)
+  local changeset <close> = open(request)
+  local record, name = changeset.record, changeset:name()
+  local count, undoable = record.count, #record.undos > 0
+  -- Only a changeset with nothing pending, and asked for by name, gives up its undo records.
+  if not request.paths and (not undoable or count == 0 and request.changeset) then
+    changeset:remove()
+    os.remove(changeset.directory)
+    say.note("removed %s%s", name, count > 0 and ", with " .. text.count(count, "change") or "")
+  else
+    local changes <close> = Changes.of(changeset)
+    changes:select(request.paths, true)
+    count = changes.diff:total(0, true)
+    record.notes = request.paths and record.notes or {}
+    changes:discard()
+    changeset:remove_if_spent()
+    say.note("discarded %s from %s", text.count(count, "change"), name)
+  end
+  if request.json then
+    print_json({ discarded = count })
+  end
+  return 0
+end
+
+---@param listed sbx.Listed
+---@return table
+local function row_of(listed)
+  local row = { name = listed.name, directory = listed.directory, error = listed.error }
+  local record = listed.record
+  if record and (record.running or record.moving or record.cache) then
+    local _, message, code = problem.attempt(function()
+      local changeset <close> = Changeset.open(listed.directory, true)
+      if changeset.record.cache then
+        changeset:settle()
+      end
+      record = changeset.record
+    end)
+    row.running, row.error = code == "EAGAIN" or nil, code ~= "EAGAIN" and message or nil
+  end
+  if record then
+    row.changes, row.bytes, row.undoable = record.count, record.bytes, #record.undos > 0
+    row.project, row.command, row.cache = record.project, record.command, record.cache
+    row.time = record.since // 1000000000
+  end
+  return row
+end
+
+---@param request sbx.Request
+---@return integer status
+function M.list(request)
+  store.expire()
+  local rows, width = {}, #"NAME"
+  for index, listed in ipairs(store.list()) do
+    rows[index], width = row_of(listed), math.max(width, math.min(#listed.name, 60))
+  end
+  if request.json then
+    print_json({ changesets = rows })
+  elseif #rows == 0 then
+    say.note("no changesets in %s", store.directory())
+  end
+  local format, home = "%-" .. width .. "s  %-8s %8s %10s  %-16s  %s\n", paths.resolve(user.home)
+  for index, row in ipairs(request.json and {} or rows) do
+    io.stdout:write(index == 1 and format:format("NAME", "STATE", "CHANGES", "SIZE", "RUN", "PROJECT") or "")
+    local place = row.error or paths.within(row.project, home) and "~" .. paths.below(row.project, home) or row.project
+    io.stdout:write(format:format(
+      text.printable(row.name),
+      row.error and "damaged" or row.running and "in use" or row.cache and "cache" or row.changes > 0 and "pending" or "applied",
+      row.changes or "",
+      require("sbx.quantity").format_size(row.bytes or 0),
+      row.time and os.date("%Y-%m-%d %H:%M", row.time) or "",
+      text.printable(place)
+    ))
+  end
+  return 0
+end
+
+return M

@@ -1,0 +1,61 @@
+---The project that a directory belongs to. No git command is run, as this is on the way to a start.
+local fs = require("sbx.core.fs")
+local paths = require("sbx.path")
+local user = require("sbx.user")
+
+local M = {}
+
+---@class sbx.Project
+---@field root string the top of the git work tree, or else the directory itself
+---@field git? string its git directory
+---@field common? string the repository that a linked work tree shares
+
+---The path in a one-line file such as `commondir`.
+---@param file string
+---@param prefix string
+---@return string?
+local function pointed_at(file, prefix)
+  local target = (fs.read(file, 4096) or ""):match("^" .. prefix .. "([^\r\n%z]+)")
+  return target and (paths.resolve(paths.expand(target, paths.parent(file) or "/", "/")))
+end
+
+---A `.git` file is anyone's to write. It counts only if the repository that it names points back.
+---@param root string
+---@return sbx.Project
+local function follow_pointer(root)
+  local git = pointed_at(root .. "/.git", "gitdir: ")
+  if not git or not fs.stat(git .. "/HEAD") then
+    return { root = root }
+  elseif pointed_at(git .. "/gitdir", "") == root .. "/.git" then
+    local worktrees = paths.parent(git) --[[@as string]]
+    local common = pointed_at(git .. "/commondir", "")
+    local genuine = common and worktrees == common .. "/worktrees" and not paths.within(git, root)
+    return genuine and { root = root, git = git, common = common } or { root = root }
+  end
+  local tree = (fs.read(git .. "/config") or ""):match("\n%s*worktree%s*=%s*([^\r\n%z]+)")
+  local is_submodule = tree and paths.resolve(paths.expand(tree, git, "/")) == root
+  return is_submodule and { root = root, git = git, common = git } or { root = root }
+end
+
+---@param cwd string
+---@return sbx.Project
+function M.find(cwd)
+  local home = paths.resolve(user.home)
+  local directory = cwd ---@type string?
+  -- A repository of dotfiles does not make the whole home one project.
+  while directory and (directory == cwd or not paths.within(home, directory)) do
+    local git = paths.join(directory, ".git")
+    local stat = fs.stat(git)
+    if stat and (stat.uid == user.uid or directory == cwd) then
+      if stat.type == "file" then
+        return follow_pointer(directory)
+      elseif stat.type == "directory" and fs.stat(git .. "/HEAD") then
+        return { root = directory, git = git, common = git }
+      end
+    end
+    directory = paths.parent(directory)
+  end
+  return { root = cwd }
+end
+
+return M
