@@ -22,8 +22,10 @@ World.each_user("run without a terminal", function(w)
   end)
 
   it("keeps nothing when bytes, modes and owners are as they were", function()
-    local out, err = w:sh([[mkdir d; echo 1 >d/f
-      sbx run sh -c 'touch d/f; cp d/f g; mv g d/f; mkdir t; rmdir t'; ls -A ~/.local/state/sbx]])
+    local out, err = w:sh(
+      [[mkdir d; echo 1 >d/f
+      sbx run sh -c 'touch d/f; cp d/f g; mv g d/f; mkdir t; rmdir t'; ls -A ~/.local/state/sbx]]
+    )
     assert.same({ "", "sbx: no changes\n" }, { out, err })
   end)
 
@@ -38,8 +40,25 @@ World.each_user("run without a terminal", function(w)
   it("resumes by --name and by --upper, and refuses a second run at once", function()
     for _, option in ipairs({ "--name n", "--upper ./kept/" }) do
       local run = "sbx run " .. option
-      assert.equal("1\n2\n", (w:sh(("%s sh -c 'echo 1 >f'; %s sh -c 'echo 2 >>f; cat f; test ! -e kept/.sbx'"):format(run, run))))
-      w:fails(125, "is in use", ([[read -r _ < <(exec %s sh -c 'echo; sleep 9'); trap "kill $!" EXIT; %s true]]):format(run, run))
+      assert.equal(
+        "1\n2\n",
+        (
+          w:sh(
+            ("%s sh -c 'echo 1 >f'; %s sh -c 'echo 2 >>f; cat f; test ! -e kept/.sbx'"):format(
+              run,
+              run
+            )
+          )
+        )
+      )
+      w:fails(
+        125,
+        "is in use",
+        ([[read -r _ < <(exec %s sh -c 'echo; sleep 9'); trap "kill $!" EXIT; %s true]]):format(
+          run,
+          run
+        )
+      )
     end
     assert.same({ "added f" }, listed(w, "kept"))
   end)
@@ -55,25 +74,35 @@ World.each_user("run without a terminal", function(w)
     assert.equal("a\n", (w:sh("sbx run --apply touch a ~/b; ls; test ! -e ~/b")))
     assert.same({ "added ~/b" }, listed(w))
     w:sh("sbx run --apply=ALL touch ~/c; test -e ~/c")
-    w:fails(125, "f: the host changed it too", [[mkdir out; echo 0 >f
+    w:fails(
+      125,
+      "f: the host changed it too",
+      [[mkdir out; echo 0 >f
       (await out/go; echo host >f; touch out/done) &
-      sbx run --writable out --apply sh -c 'echo 1 >f; touch out/go; until [ -e out/done ]; do :; done']])
+      sbx run --writable out --apply sh -c 'echo 1 >f; touch out/go; until [ -e out/done ]; do :; done']]
+    )
   end)
 
   it("asks a recipe's review function about each change", function()
-    World.write(w.home .. "/p.lua", [[return require("sbx").recipe({ extends = "run", review = function(change, result)
+    World.write(
+      w.home .. "/p.lua",
+      [[return require("sbx").recipe({ extends = "run", review = function(change, result)
       assert(result.code == 0 and change.kind == "added" and change.type == "file")
       return change.path:match("%.o$") and "discard" or change.relative == "a.c" and "apply" or nil
-    end })]])
+    end })]]
+    )
     assert.equal("a.c\n", (w:sh("sbx recipe ~/p.lua touch a.c a.o notes; ls")))
     assert.same({ "added notes" }, listed(w))
   end)
 
   it("records changes beside a mount, and as root in / and in a renamed directory", function()
     local setup = "mkdir -p ~/mnt; mount -t tmpfs none ~/mnt; chown $OWNER ~/mnt"
-    local out = w:sh([[echo 1 >~/.loose; echo 1 >~/gone; mkdir -p d/e; echo 1 >d/e/f
+    local out = w:sh(
+      [[echo 1 >~/.loose; echo 1 >~/gone; mkdir -p d/e; echo 1 >d/e/f
       sbx run --apply=all sh -c 'echo 2 >>~/.loose; rm ~/gone; touch ~/new ~/mnt/new; mv d moved'
-      cat ~/.loose moved/e/f; ls ~ ~/mnt . | grep -v : | xargs]], setup)
+      cat ~/.loose moved/e/f; ls ~ ~/mnt . | grep -v : | xargs]],
+      setup
+    )
     assert.equal("1\n2\n1\nmoved mnt new project new\n", out)
     if w.is_root then
       w:sh("sbx run mkdir /sbx-spec")
@@ -85,9 +114,13 @@ end)
 World.each_user("a changeset", function(w)
   it("lists what is below a deleted or remade directory, and applies a part", function()
     w:sh([[mkdir -p d/e r; touch d/e/f d/g r/old; sbx run sh -c 'rm -r d r; mkdir r; touch r/new']])
-    local all = { "deleted d", "deleted d/e", "deleted d/e/f", "deleted d/g", "added r/new", "deleted r/old" }
+    local all =
+      { "deleted d", "deleted d/e", "deleted d/e/f", "deleted d/g", "added r/new", "deleted r/old" }
     assert.same(all, listed(w))
-    assert.equal("d d/e d/e/f r r/new r/old\n", (w:sh("sbx apply -- d/g ./r/new; find * | sort | xargs")))
+    assert.equal(
+      "d d/e d/e/f r r/new r/old\n",
+      (w:sh("sbx apply -- d/g ./r/new; find * | sort | xargs"))
+    )
     w:sh("sbx discard -- d/e/f")
     assert.same({ "deleted r/old" }, listed(w))
     assert.equal(1, w:try("sbx status --exit-code").code)
@@ -103,12 +136,15 @@ World.each_user("a changeset", function(w)
     assert.matches("+ \\xe2\\x80\\xae\n", shown, 1, true)
     local check = [[import json, os, sys
 print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]) == sorted(os.listdir(b".")))]]
-    local script = "sbx status --json >~/json; sbx apply; python3 -c " .. World.quote(check) .. " <~/json"
+    local script = "sbx status --json >~/json; sbx apply; python3 -c "
+      .. World.quote(check)
+      .. " <~/json"
     assert.equal("True\n", (w:sh(script)))
   end)
 
   it("gives a patch that git applies", function()
-    local edit = [[sh -c 'echo 2 >>a; rm gone; chmod +x a; ln -s a link; head -c 99 /bin/sh >bin; touch "s p" é; mkfifo ~/f']]
+    local edit =
+      [[sh -c 'echo 2 >>a; rm gone; chmod +x a; ln -s a link; head -c 99 /bin/sh >bin; touch "s p" é; mkfifo ~/f']]
     local out = w:sh([[git init -q .; echo 1 >a; echo 1 >gone; sbx run ]] .. edit .. [[
 
       sbx diff | git apply; cat a link; test -x a; cmp -n 99 bin /bin/sh; ls | xargs]])
@@ -117,7 +153,10 @@ print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]
 
   for what, host in pairs({
     ["edited the file"] = { "echo host >>f", "f: the host changed it too" },
-    ["edited it and put its time back"] = { "cp -p f ~/t; echo 9 >f; touch -r ~/t f", "f: the host changed" },
+    ["edited it and put its time back"] = {
+      "cp -p f ~/t; echo 9 >f; touch -r ~/t f",
+      "f: the host changed",
+    },
     ["deleted it"] = { "rm f", "f: the host deleted it" },
     ["made the same new file"] = { "echo host >p/new", "p/new: the host changed it too" },
     ["added to a deleted directory"] = { "touch d/more", "d/more: the host changed it too" },
@@ -125,50 +164,72 @@ print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]
     ["replaced a parent by a link"] = { "mv p ~/q; ln -s ~/q p", "p: the host removed, replaced" },
   }) do
     it("conflicts when the host " .. what, function()
-      w:sh([[mkdir d p r; echo 1 >f; touch d/f
-        sbx run --name c sh -c 'echo 2 >f; rm -r d r; mkdir r; touch r/x p/new other'; sleep 0.02; ]] .. host[1])
+      w:sh(
+        [[mkdir d p r; echo 1 >f; touch d/f
+        sbx run --name c sh -c 'echo 2 >f; rm -r d r; mkdir r; touch r/x p/new other'; sleep 0.02; ]]
+          .. host[1]
+      )
       local before = w:snapshot(w.project)
       w:fails(1, host[2], "sbx apply")
       assert.equal(before, w:snapshot(w.project))
-      w:sh("sbx apply c other; test -e other; sbx undo; sbx apply --force; test -e p/new -a ! -e d; sbx undo")
+      w:sh(
+        "sbx apply c other; test -e other; sbx undo; sbx apply --force; test -e p/new -a ! -e d; sbx undo"
+      )
       assert.equal(before, w:snapshot(w.project))
       w:fails(1, "conflict", "sbx apply")
     end)
   end
 
   it("does not conflict with the host's other work, or with an edit between two runs", function()
-    w:sh([[mkdir d; echo 1 | tee d/f >d/g; sbx run --name c sh -c 'echo 2 >d/f'
-      touch d/other; chmod 750 d; echo host >d/g; sbx run --name c sh -c 'echo more >>d/g'; sbx apply]])
+    w:sh(
+      [[mkdir d; echo 1 | tee d/f >d/g; sbx run --name c sh -c 'echo 2 >d/f'
+      touch d/other; chmod 750 d; echo host >d/g; sbx run --name c sh -c 'echo more >>d/g'; sbx apply]]
+    )
     assert.equal("2\nhost\nmore\n750\n", (w:sh("cat d/f d/g; stat -c %a d")))
   end)
 
   it("refuses an undo over the host's later work, which --force keeps as pending", function()
     w:sh("echo 1 >f; sbx run --apply sh -c 'echo 2 >f; mkdir d; touch d/a'; echo 3 >f; touch d/b")
-    assert.matches("d/b: the host changed it after", w:fails(1, "f: the host changed it", "sbx undo").err)
+    assert.matches(
+      "d/b: the host changed it after",
+      w:fails(1, "f: the host changed it", "sbx undo").err
+    )
     assert.equal("1\n3\n", (w:sh("sbx undo --force; cat f; sbx apply; cat f; test -e d/b")))
   end)
 
   it("never removes the store or a hidden path with their parents", function()
-    w:sh([[mkdir -p ~/a/secret ~/.config/sbx; touch ~/a/secret/key ~/a/plain ~/.config/sbx/config.lua
-      sbx run --name c --hide ~/a/secret sh -c 'rm -rf ~/a ~/.local ~/.config'; sbx apply c]])
-    assert.equal("a/secret/key\n", (w:sh("cd; test -e .config/sbx/config.lua; find a -type f; sbx undo c")))
-    w:sh([[sbx run --name d --hide ~/a/secret sh -c 'rm -r ~/a ~/.local; touch ~/a ~/.local ~/.config/sbx/x.lua']])
+    w:sh(
+      [[mkdir -p ~/a/secret ~/.config/sbx; touch ~/a/secret/key ~/a/plain ~/.config/sbx/config.lua
+      sbx run --name c --hide ~/a/secret sh -c 'rm -rf ~/a ~/.local ~/.config'; sbx apply c]]
+    )
+    assert.equal(
+      "a/secret/key\n",
+      (w:sh("cd; test -e .config/sbx/config.lua; find a -type f; sbx undo c"))
+    )
+    w:sh(
+      [[sbx run --name d --hide ~/a/secret sh -c 'rm -r ~/a ~/.local; touch ~/a ~/.local ~/.config/sbx/x.lua']]
+    )
     assert.matches("protected: never applied", (w:sh("sbx status d")))
     w:sh("sbx apply d --force; test -e ~/a/secret/key -a -d ~/.local -a ! -e ~/.config/sbx/x.lua")
   end)
 
   it("lets the host's history stand, with no conflict", function()
-    local _, err = w:sh([[echo 1 >~/.bash_history
-      sbx run --name c sh -c 'echo in >>~/.bash_history; mkdir -p ~/.cache/x'; echo out >>~/.bash_history]])
+    local _, err = w:sh(
+      [[echo 1 >~/.bash_history
+      sbx run --name c sh -c 'echo in >>~/.bash_history; mkdir -p ~/.cache/x'; echo out >>~/.bash_history]]
+    )
     assert.matches("only histories, logs and caches changed", err)
     assert.equal("1\nout\n", (w:sh("sbx apply c; cat ~/.bash_history; test -d ~/.cache/x")))
   end)
 
   it("folds big trees, but never what can run later", function()
-    w:sh([[git init -q .; sbx run sh -c 'for i in $(seq 90); do mkdir -p node_modules/$i ~/.cache/$i; echo x >node_modules/$i/f; done
+    w:sh(
+      [[git init -q .; sbx run sh -c 'for i in $(seq 90); do mkdir -p node_modules/$i ~/.cache/$i; echo x >node_modules/$i/f; done
       mkdir -p ~/.local/bin ~/.config/autostart; touch index.js ~/.bashrc ~/.local/bin/ls ~/.config/autostart/x
-      touch .git/hooks/pre-commit; git config core.pager evil; chmod u+s node_modules/7/f']])
-    assert.equal([[
+      touch .git/hooks/pre-commit; git config core.pager evil; chmod u+s node_modules/7/f']]
+    )
+    assert.equal(
+      [[
 In ~/project (184 changes, SIZE):
   + index.js
   + node_modules/  181 changes, SIZE
@@ -184,14 +245,16 @@ Outside the project (6 changes):
   + ~/.local/bin/
   + ~/.local/bin/ls  ! runs later: program on PATH
 Histories, logs and caches (91 changes): ~/.cache
-]], (w:sh("sbx status"):gsub("%d+ B", "SIZE")))
+]],
+      (w:sh("sbx status"):gsub("%d+ B", "SIZE"))
+    )
   end)
 
   it("handles directories of any depth", function()
     local dig = [[python3 -c 'import os
 for _ in range(1500): os.mkdir("deep"); os.chdir("deep")
 open("f", "w")']]
-    local out = w:sh("ulimit -n 200; sbx run --name c " .. dig .. [[; sbx status | wc -l; sbx apply
+    local out = w:sh("ulimit -Sn 200; sbx run --name c " .. dig .. [[; sbx status | wc -l; sbx apply
       find . | wc -l; sbx run --apply rm -r deep; ls; sbx undo; sbx undo c; sbx discard c; ls]])
     assert.equal("2\n1502\n", out)
   end)
@@ -204,8 +267,13 @@ open("f", "w")']]
 
   it("is refused, and left whole, if it is damaged or of another format", function()
     w:sh("echo 1 >f; sbx run --upper ~/c sh -c 'echo 2 >f'")
-    for file, message in pairs({ format = "has format '1", base = "damaged", ["record.json"] = "damaged" }) do
-      local damage = file == "format" and "echo 9 >>$f" or "printf XXXXXXXXXXXX | dd of=$f conv=notrunc"
+    for file, message in pairs({
+      format = "has format '1",
+      base = "damaged",
+      ["record.json"] = "damaged",
+    }) do
+      local damage = file == "format" and "echo 9 >>$f"
+        or "printf XXXXXXXXXXXX | dd of=$f conv=notrunc"
       w:sh(("f=~/c/.sbx/%s; cp $f ~/saved; %s"):format(file, damage))
       local before = w:snapshot()
       w:fails(1, message, "sbx apply ~/c")
@@ -215,16 +283,22 @@ open("f", "w")']]
   end)
 
   it("stops on a full disk before the host changes, and finishes later", function()
-    local setup = "mkdir -p $BASE/small; mount -t tmpfs -o size=1m none $BASE/small; chown $OWNER $BASE/small"
-    local out, err = w:sh([[cd $BASE/small; echo 1 >a; head -c 600k /dev/zero >filler
+    local setup =
+      "mkdir -p $BASE/small; mount -t tmpfs -o size=1m none $BASE/small; chown $OWNER $BASE/small"
+    local out, err = w:sh(
+      [[cd $BASE/small; echo 1 >a; head -c 600k /dev/zero >filler
       sbx run sh -c 'echo 2 >a; head -c 600k /dev/urandom >big'
-      sbx apply || ls -A | xargs; cat a; rm filler; sbx apply; cat a]], setup)
+      sbx apply || ls -A | xargs; cat a; rm filler; sbx apply; cat a]],
+      setup
+    )
     assert.equal("a filler\n1\n2\n", out)
     assert.matches("big: No space left on device\nNothing is lost", err)
   end)
 
   it("is there for Lua as sbx.diff", function()
-    World.write(w.base .. "/test.lua", [[local sbx = require("sbx")
+    World.write(
+      w.base .. "/test.lua",
+      [[local sbx = require("sbx")
       local changeset <close> = assert(sbx.diff.create("~/c"))
       local project, root = os.getenv("HOME") .. "/project", sbx.namespace.may_administer()
       assert(changeset:record(project, function(directory)
@@ -237,7 +311,8 @@ open("f", "w")']]
       end))
       print(changeset:changes()[2].relative, changeset:patch({ paths = { "a" } }):match("%+1"))
       print(changeset:discard({ paths = { "b" } }), changeset:apply(), io.open("a"):read())
-      print(changeset:undo(), changeset:undo())]])
+      print(changeset:undo(), changeset:undo())]]
+    )
     local out = w:sh(("LUA_CPATH=%s/bin/?.so lua5.4 $BASE/test.lua"):format(World.scratch))
     assert.matches("^b\t%+1\n1\t1\t1\n1\tnil\t.* has no apply to undo", out)
   end)
@@ -253,7 +328,12 @@ World.each_user("a repository in a changeset", function(w)
 
   it("is one unit, and a refreshed index is neither a change nor a conflict", function()
     assert.matches("no changes", select(2, w:sh("sbx run sh -c 'touch b; git status'")))
-    assert.matches("  ~ .git/  main: 1 new commit\n", w:sh(COMMIT .. REFRESH .. "sbx status"), 1, true)
+    assert.matches(
+      "  ~ .git/  main: 1 new commit\n",
+      w:sh(COMMIT .. REFRESH .. "sbx status"),
+      1,
+      true
+    )
     w:sh("sbx apply c .git/index a; sbx status --exit-code")
     assert.equal("first inside\n", (w:sh("git status --short; " .. CHECK)))
     assert.equal("first\n", (w:sh(REFRESH .. "sbx undo; git status --short; " .. CHECK)))
@@ -262,9 +342,17 @@ World.each_user("a repository in a changeset", function(w)
   for what, host in pairs({ committed = "", ["committed and packed"] = "git gc -q; " }) do
     it("keeps both tips when the host has " .. what, function()
       w:sh(COMMIT .. "echo out >b; git commit -qam outside; " .. host)
-      assert.matches("the sandbox's is kept as main-sbx", select(2, w:sh("sbx apply --force")), 1, true)
+      assert.matches(
+        "the sandbox's is kept as main-sbx",
+        select(2, w:sh("sbx apply --force")),
+        1,
+        true
+      )
       assert.equal("first inside outside\n", (w:sh(CHECK)))
-      assert.equal("outside\ninside\n M a\n", (w:sh("git show -s --format=%s main main-sbx; git status -s")))
+      assert.equal(
+        "outside\ninside\n M a\n",
+        (w:sh("git show -s --format=%s main main-sbx; git status -s"))
+      )
     end)
   end
 
@@ -275,7 +363,11 @@ World.each_user("a repository in a changeset", function(w)
   end)
 
   it("loses no commit of the host's to --force or to undo", function()
-    w:sh([[sbx run --name gone rm -rf .git; ]] .. COMMIT .. "sbx apply c; git switch -qc more; git commit -qm later --allow-empty")
+    w:sh(
+      [[sbx run --name gone rm -rf .git; ]]
+        .. COMMIT
+        .. "sbx apply c; git switch -qc more; git commit -qm later --allow-empty"
+    )
     w:fails(1, "--force will not help", "sbx apply gone --force")
     assert.equal("first inside later\n", (w:sh("sbx undo c; " .. CHECK)))
   end)
@@ -298,7 +390,10 @@ World.each_user("the prompt", function(w)
   it("comes with piped input, drops what was typed ahead, and pages the diff", function()
     w.env.PAGER = "cat"
     local t <close> = w:terminal()
-    t:enter([[printf 'printf "one\\033[2J" >f; echo ready; until [ -e ~/w/go ]; do :; done' | (mkdir ~/w; sbx run --writable ~/w sh)]], "ready\n")
+    t:enter(
+      [[printf 'printf "one\\033[2J" >f; echo ready; until [ -e ~/w/go ]; do :; done' | (mkdir ~/w; sbx run --writable ~/w sh)]],
+      "ready\n"
+    )
     t:enter("y")
     w:sh("touch ~/w/go")
     assert.matches("+ f\n", t:expect(ASK), 1, true)
@@ -323,7 +418,13 @@ World.each_user("the prompt", function(w)
     t:enter("sbx run touch a ~/b", ASK)
     t:enter("p", "outside> ")
     t:enter("sbx run sh -c 'mkdir d; touch c d/e d/f ~/g'", ASK)
-    for _, step in ipairs({ { "c", "+ c [" }, { "n", "+ d/ (3" }, { "o", "+ d/e" }, { "y", "+ d/f" }, { "", "+ ~/g" } }) do
+    for _, step in ipairs({
+      { "c", "+ c [" },
+      { "n", "+ d/ (3" },
+      { "o", "+ d/e" },
+      { "y", "+ d/f" },
+      { "", "+ ~/g" },
+    }) do
       t:enter(step[1], step[2])
       t:expect("] ")
     end

@@ -129,7 +129,7 @@ static struct sbx_record arrival(const struct sbx_node *node)
 {
     struct sbx_record record = { node->key, node->state, 0, SBX_RECORD_IN_FLIGHT };
     record.flags |= (node->mode ? 0 : SBX_RECORD_ABSENT) |
-                    (node->flags & (SBX_LINKED_OUT | SBX_COMPANION) ? SBX_RECORD_LINKED : 0) |
+                    (node->flags & SBX_LINKED ? SBX_RECORD_LINKED : 0) |
                     (node->flags & SBX_CONFLICT ? SBX_RECORD_WAS_CONFLICT : 0) |
                     (node->flags & SBX_WAS_CONFLICT ? SBX_RECORD_STALE : 0);
     return record;
@@ -142,6 +142,9 @@ int sbx_journal_arrivals(struct sbx_transfer *transfer, struct sbx_error *err)
     for (uint32_t i = 1; i < tree->count; i++) {
         const struct sbx_node *node = &tree->nodes[i];
         struct sbx_record record = arrival(node);
+        struct sbx_record *earlier = sbx_stays(node) ? sbx_map_find(&to->base, node->key) : NULL;
+        if (earlier)
+            earlier->flags |= SBX_RECORD_LINKED;
         if (!takes_part(node)) {
             if (!(node->flags & SBX_SOME) || (node->flags & (SBX_KNOWN | SBX_COVERED)))
                 continue;

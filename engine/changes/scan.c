@@ -151,6 +151,7 @@ static int note_link(struct scan *scan, uint32_t index, const struct pair *pair)
         return -1;
     group->total = pair->st.stx_nlink;
     group->seen++;
+    scan->tree->nodes[index].flags |= SBX_LINKED;
     group->changed |= scan->tree->nodes[index].kind != SBX_UNCHANGED;
     if (pair->host_st.stx_mode && sbx_identity_of(&pair->host_st) == identity)
         return 0; /* the host has this very file */

@@ -148,7 +148,7 @@ static uint32_t discard_at(struct sides *sides, uint32_t index)
     struct sbx_file entry;
     if (!(node->flags & SBX_SOME))
         return node->end;
-    if (!(node->flags & SBX_PARTIAL)) {
+    if (!(node->flags & SBX_PARTIAL) && !sbx_is_merged(node)) {
         bool removed =
             sbx_cursor_find(&sides->files, index, &entry) == 0 && sbx_entry_remove(entry) == 0;
         return removed ? node->end : 0;

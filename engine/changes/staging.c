@@ -80,7 +80,8 @@ static int copy_file(struct copying *copying, uint32_t node, struct sbx_file fro
     if (!linked && st->stx_nlink > 1) {
         struct first_copy *first = first_copy_of(copying, st);
         struct sbx_file earlier;
-        if (!first || (first->node && sbx_cursor_find(&copying->earlier, first->node, &earlier) < 0))
+        if (!first ||
+            (first->node && sbx_cursor_find(&copying->earlier, first->node, &earlier) < 0))
             return -1;
         linked = first->node ? try_link(earlier, to) : 0;
         first->node = linked ? first->node : node;
@@ -170,13 +171,14 @@ static int note_filesystem(struct sbx_transfer *transfer, uint32_t step)
     return known ? 0 : -1;
 }
 
-static int note_staying(struct copying *arriving, uint32_t node)
+/* A file that is in place already is the first copy, for its other names to link to. */
+static int note_in_place(struct copying *copying, uint32_t node)
 {
     struct sbx_file entry;
     struct statx st;
-    if (sbx_cursor_find(arriving->from, node, &entry) < 0 || sbx_entry_stat(entry, &st) < 0)
+    if (sbx_cursor_find(copying->from, node, &entry) < 0 || sbx_entry_stat(entry, &st) < 0)
         return -1;
-    struct first_copy *first = first_copy_of(arriving, &st);
+    struct first_copy *first = first_copy_of(copying, &st);
     if (first)
         first->node = node;
     return first ? 0 : -1;
@@ -185,17 +187,23 @@ static int note_staying(struct copying *arriving, uint32_t node)
 int sbx_stage(struct sbx_transfer *transfer, struct sbx_error *err)
 {
     struct sbx_tree *tree = transfer->tree;
-    const struct sbx_map links = {.item_size = sizeof(struct first_copy)};
+    const struct sbx_map links = { .item_size = sizeof(struct first_copy) };
     __attribute__((cleanup(finish_copying))) struct copying arriving = {
-        transfer, &transfer->source, &transfer->staged, transfer->staged, links, false};
+        transfer, &transfer->source, &transfer->staged, transfer->staged, links, false
+    };
     __attribute__((cleanup(finish_copying))) struct copying leaving = {
-        transfer, &transfer->host, &transfer->kept, transfer->kept, links, true};
-    arriving.earlier.levels = leaving.earlier.levels = (struct sbx_buffer){0};
+        transfer, &transfer->host, &transfer->kept, transfer->kept, links, true
+    };
+    arriving.earlier.levels = leaving.earlier.levels = (struct sbx_buffer){ 0 };
     if (sbx_journal_staging(transfer, err) < 0)
         return -err->code;
-    for (uint32_t i = 1; i < tree->count; i++)
-        if (sbx_stays(&tree->nodes[i]) && note_staying(&arriving, i) < 0)
+    for (uint32_t i = 1; i < tree->count; i++) {
+        const struct sbx_node *node = &tree->nodes[i];
+        bool kept = (node->flags & SBX_KNOWN) && (node->flags & SBX_HOST_LINKED);
+        if ((sbx_stays(node) && note_in_place(&arriving, i) < 0) ||
+            (kept && note_in_place(&leaving, i) < 0))
             return sbx_fail_at(tree, i, "look at", err);
+    }
     for (uint32_t i = 1; i < tree->count; i++) {
         struct sbx_file entry;
         if (!(tree->nodes[i].flags & SBX_COPIED))

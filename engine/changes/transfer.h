@@ -32,7 +32,8 @@ static inline bool sbx_stays(const struct sbx_node *node)
 /* Like sbx_cursor_find in the receiving layer, where it first makes any missing parents. */
 int sbx_find_kept(struct sbx_transfer *transfer, uint32_t node, struct sbx_file *entry);
 
-/* Copies each copied step's new version beside its target, and its old one to the receiving layer. */
+/* Copies each copied step's new version beside its target, and its old one to the receiving layer.
+ */
 int sbx_stage(struct sbx_transfer *transfer, struct sbx_error *err);
 
 /* Waits until the host's staged files and the receiving layer are on disk. */

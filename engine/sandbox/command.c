@@ -33,6 +33,10 @@ struct launch {
 static int place_descriptors(struct launch *launch)
 {
     const struct sbx_command *command = launch->command;
+    /* The caller may have lowered its limit below a number that it had open. */
+    struct rlimit files;
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     /* A descriptor that sits where another belongs is first moved out of the way. */
     for (int i = 0; i < command->descriptor_count; i++) {
         int number = (int)command->descriptors[i].number;
@@ -42,7 +46,7 @@ static int place_descriptors(struct launch *launch)
         if (dup2(launch->fds[i], number) < 0 || fcntl(number, F_SETFD, 0) < 0)
             return -1;
     }
-    return 0;
+    return setrlimit(RLIMIT_NOFILE, &files);
 }
 
 static int enter_group(int64_t group)

@@ -110,7 +110,11 @@ end
 ---@param keeping? { name?: string, directory?: string, apply?: "project"|"all" }
 function Box:changeset(keeping)
   keeping = keeping or {}
-  problem.check_keys("a changeset", keeping, { name = "string", directory = "string", apply = "string" })
+  problem.check_keys(
+    "a changeset",
+    keeping,
+    { name = "string", directory = "string", apply = "string" }
+  )
   local directory = keeping.directory and self:resolve(keeping.directory)
   if directory and keeping.name then
     problem.misuse("give either --name or --upper, not both")

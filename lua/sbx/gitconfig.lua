@@ -39,7 +39,9 @@ function M.is_harmless(setting)
   local key, value = setting.key, setting.value
   -- A remote's name may be a URL too. `ext::` runs a command, and a local repository its hooks.
   if key:find("%.url$") or key:find("remote$") then
-    local is_address = value:find("^https?://%w") or value:find("^ssh://%w") or value:find("^%w[%w@._-]*:[^:]")
+    local is_address = value:find("^https?://%w")
+      or value:find("^ssh://%w")
+      or value:find("^%w[%w@._-]*:[^:]")
     local is_name = key:find("remote$") and (value == "." or value:find("^%w[%w_-]*$"))
     if not (is_name or is_address and not value:find("^file:")) then
       return false

@@ -28,7 +28,14 @@ local Recipe = {}
 Recipe.__index = Recipe
 
 local BUILT_IN = "sbx.recipes."
-local KEYS = { summary = "string", extends = "string", options = "table", configure = "function", command = "function", review = "function" }
+local KEYS = {
+  summary = "string",
+  extends = "string",
+  options = "table",
+  configure = "function",
+  command = "function",
+  review = "function",
+}
 local OPTION_KEYS = {
   name = "string",
   help = "string",

@@ -127,7 +127,8 @@ function Changeset:begin_run(run)
   for _, undo in ipairs(record.undos) do
     undo.open = nil
   end
-  record.since, record.cwd, record.project, record.command = began, run.cwd, run.project, run.command
+  record.since, record.cwd, record.project, record.command =
+    began, run.cwd, run.project, run.command
   return self:own(""):sub(1, -2)
 end
 
@@ -231,7 +232,10 @@ function Changeset.open_or_create(directory, impatient)
     paths.make_private(directory)
     for name in pairs(problem.check(fs.list(directory, 2))) do
       if name ~= ".sbx" then
-        problem.raise("%s has files but is not a changeset; give a new or empty directory", directory)
+        problem.raise(
+          "%s has files but is not a changeset; give a new or empty directory",
+          directory
+        )
       end
     end
     paths.make_private(directory .. "/.sbx")

@@ -31,13 +31,15 @@ end
 local function refuse(changes, conflicts)
   local lines, verb, forcible = {}, changes.undoing and "undo" or "apply", true
   for index, node in ipairs(conflicts) do
-    lines[#lines + 1] = index <= MAX_CONFLICTS_NAMED and "  " .. describe_conflict(changes, node) or nil
+    lines[#lines + 1] = index <= MAX_CONFLICTS_NAMED and "  " .. describe_conflict(changes, node)
+      or nil
     forcible = forcible and not changes:guards_commits(node)
   end
   lines[#lines + 1] = #conflicts > #lines and ("  and %d more"):format(#conflicts - #lines) or nil
   local command = M.command(verb, changes.changeset)
   lines[#lines + 1] = ("Choose other paths with: %s PATH..."):format(command)
-  lines[#lines + 1] = forcible and ("Overwrite the host's, keeping them in the changeset, with: %s --force"):format(command)
+  lines[#lines + 1] = forcible
+      and ("Overwrite the host's, keeping them in the changeset, with: %s --force"):format(command)
     or "--force will not help, as commits that the host made would be lost."
   local message = ("nothing was changed, because of %s"):format(text.count(#conflicts, "conflict"))
   problem.throw({ message = message, advice = table.concat(lines, "\n"), code = "ESTALE" })
@@ -126,7 +128,12 @@ function M.apply(changes, choose, how)
     if problem.is_problem(failure) then
       local again = M.command(changes.undoing and "undo" or "apply", changeset)
       failure.advice = ("Nothing is lost. Once that is put right, finish with: %s"):format(again)
-        .. (#changeset.record.undos > 0 and not changes.undoing and "\nOr go back with: " .. M.command("undo", changeset) or "")
+        .. (
+          #changeset.record.undos > 0
+            and not changes.undoing
+            and "\nOr go back with: " .. M.command("undo", changeset)
+          or ""
+        )
     end
     error(failure, 0)
   elseif not count then
@@ -143,7 +150,11 @@ function M.apply(changes, choose, how)
   elseif changes.undoing then
     say.note("undid %s, now pending again in %s", text.count(count, "change"), changeset:name())
   else
-    say.note("applied %s; take that back with: %s", text.count(count, "change"), M.command("undo", changeset))
+    say.note(
+      "applied %s; take that back with: %s",
+      text.count(count, "change"),
+      M.command("undo", changeset)
+    )
   end
   return count or 0
 end

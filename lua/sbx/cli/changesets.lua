@@ -28,7 +28,10 @@ local UNPAGED_ROWS = 50
 local function open(request, applied)
   local directory = request.changeset and store.find(request.changeset, request.cwd)
     or store.newest(request.cwd, applied)
-    or problem.raise("no changeset from this directory %s; see `sbx list`", applied and "has an apply to undo" or "is in the store")
+    or problem.raise(
+      "no changeset from this directory %s; see `sbx list`",
+      applied and "has an apply to undo" or "is in the store"
+    )
   local changeset = Changeset.open(directory)
   require("sbx.cli.progress").show_for(changeset)
   return changeset
@@ -44,14 +47,16 @@ local function print_changes_json(changes)
   local quote, separator = require("sbx.json").string, ""
   io.stdout:write('{"changes": [')
   for change in changes:each() do
-    io.stdout:write(('%s\n{"path": %s, %s"kind": "%s", "type": "%s"%s}'):format(
-      separator,
-      quote(change.path),
-      change.relative and '"relative": ' .. quote(change.relative) .. ", " or "",
-      change.kind,
-      change.type,
-      change.conflict and ', "conflict": true' or ""
-    ))
+    io.stdout:write(
+      ('%s\n{"path": %s, %s"kind": "%s", "type": "%s"%s}'):format(
+        separator,
+        quote(change.path),
+        change.relative and '"relative": ' .. quote(change.relative) .. ", " or "",
+        change.kind,
+        change.type,
+        change.conflict and ', "conflict": true' or ""
+      )
+    )
     separator = ","
   end
   io.stdout:write("]}\n")
@@ -82,7 +87,9 @@ end
 function M.diff(request)
   local changeset <close> = open(request)
   local changes <close> = Changes.of(changeset)
-  local dialogue = console.is_terminal(1) and not request.json and require("sbx.cli.dialogue").open()
+  local dialogue = console.is_terminal(1)
+    and not request.json
+    and require("sbx.cli.dialogue").open()
   changes:select(request.paths or not dialogue and { changes.project } or nil)
   if dialogue then
     require("sbx.cli.review").page_diff(changes, dialogue)
@@ -104,7 +111,10 @@ function M.diff(request)
     say.note("not in the patch: %s", omission)
   end
   if outside > 0 then
-    say.note("not in the patch: %s outside the project; name a path to see it", text.count(outside, "change"))
+    say.note(
+      "not in the patch: %s outside the project; name a path to see it",
+      text.count(outside, "change")
+    )
   end
   return #omissions > 0 and 1 or 0
 end
@@ -206,16 +216,26 @@ function M.list(request)
   end
   local format, home = "%-" .. width .. "s  %-8s %8s %10s  %-16s  %s\n", paths.resolve(user.home)
   for index, row in ipairs(request.json and {} or rows) do
-    io.stdout:write(index == 1 and format:format("NAME", "STATE", "CHANGES", "SIZE", "RUN", "PROJECT") or "")
-    local place = row.error or paths.within(row.project, home) and "~" .. paths.below(row.project, home) or row.project
-    io.stdout:write(format:format(
-      text.printable(row.name),
-      row.error and "damaged" or row.running and "in use" or row.cache and "cache" or row.changes > 0 and "pending" or "applied",
-      row.changes or "",
-      require("sbx.quantity").format_size(row.bytes or 0),
-      row.time and os.date("%Y-%m-%d %H:%M", row.time) or "",
-      text.printable(place)
-    ))
+    io.stdout:write(
+      index == 1 and format:format("NAME", "STATE", "CHANGES", "SIZE", "RUN", "PROJECT") or ""
+    )
+    local place = row.error
+      or paths.within(row.project, home) and "~" .. paths.below(row.project, home)
+      or row.project
+    io.stdout:write(
+      format:format(
+        text.printable(row.name),
+        row.error and "damaged"
+          or row.running and "in use"
+          or row.cache and "cache"
+          or row.changes > 0 and "pending"
+          or "applied",
+        row.changes or "",
+        require("sbx.quantity").format_size(row.bytes or 0),
+        row.time and os.date("%Y-%m-%d %H:%M", row.time) or "",
+        text.printable(place)
+      )
+    )
   end
   return 0
 end

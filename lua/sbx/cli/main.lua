@@ -6,7 +6,15 @@ local process = require("sbx.core.process")
 package.path, package.cpath = "", ""
 
 local RECIPE_FAILED, REFUSED, MISUSED = 125, 1, 2
-local COMMANDS = { recipes = true, list = true, status = true, diff = true, apply = true, undo = true, discard = true }
+local COMMANDS = {
+  recipes = true,
+  list = true,
+  status = true,
+  diff = true,
+  apply = true,
+  undo = true,
+  discard = true,
+}
 
 ---@class sbx.Statuses
 ---@field failure integer

@@ -43,7 +43,8 @@ function M.main(words, cwd)
   end
   local name = words[position]
   local recipe = require("sbx.recipe").find(COMMANDS[name] and name or "exec", cwd) --[[@as sbx.Recipe]]
-  local args, complaint = problem.attempt(arguments.parse, recipe, words, position + (COMMANDS[name] and 1 or 0))
+  local args, complaint =
+    problem.attempt(arguments.parse, recipe, words, position + (COMMANDS[name] and 1 or 0))
   if not args then
     misuse("%s", complaint)
   elseif args.help then

@@ -8,7 +8,8 @@ local text = require("sbx.text")
 local M = {}
 
 local MAX_PAGED = 32 << 20
-local ANSWERS = "y apply all, p only the project, c choose paths, d diff, n keep for later, x discard"
+local ANSWERS =
+  "y apply all, p only the project, c choose paths, d diff, n keep for later, x discard"
 
 ---@param changes sbx.Changes
 local function rescan(changes)
@@ -39,13 +40,20 @@ local function consult(changes, recipe, result)
     local change = node >= skip_until and changes:change(node)
     if node >= skip_until and name == ".git" and type == "directory" then
       skip_until = after
-      change = change or { path = path, relative = changes:relative(path), kind = "modified", type = type }
+      change = change
+        or { path = path, relative = changes:relative(path), kind = "modified", type = type }
     end
     for index = change and #lineage or 0, 1, -1 do
       local ancestor = lineage[index]
-      local verdict = not verdicts[path] and ancestor.review and ancestor.review(change --[[@as sbx.Change]], result)
+      local verdict = not verdicts[path]
+        and ancestor.review
+        and ancestor.review(change --[[@as sbx.Change]], result)
       if verdict and verdict ~= "apply" and verdict ~= "discard" then
-        problem.raise('%s: review must return "apply", "discard" or nil, not %s', ancestor.file, verdict)
+        problem.raise(
+          '%s: review must return "apply", "discard" or nil, not %s',
+          ancestor.file,
+          verdict
+        )
       elseif verdict then
         verdicts[path], given[verdict] = verdict, true
       end
@@ -96,10 +104,14 @@ local function choose_in(changes, dialogue, top, chosen, skipped)
     local count, path = diff:total(node), diff:path(node)
     local divisible = after > node + 1 and name ~= ".git"
     local holds_project = skipped and skipped >= node and skipped < after
-    local answer = (count == 0 or node == skipped) and "n" or (holds_project or divisible and not kind and diff:total(node + 1) == count) and "o"
+    local answer = (count == 0 or node == skipped) and "n"
+      or (holds_project or divisible and not kind and diff:total(node + 1) == count) and "o"
     while not answer do
-      local label = summary.short(changes, path) .. (after > node + 1 and "/ (" .. text.count(count, "change") .. ")" or "")
-      local line = dialogue:ask(("  %s %s [y/N%s/d/q]"):format(summary.SIGNS[kind] or "~", label, divisible and "/o" or ""))
+      local label = summary.short(changes, path)
+        .. (after > node + 1 and "/ (" .. text.count(count, "change") .. ")" or "")
+      local line = dialogue:ask(
+        ("  %s %s [y/N%s/d/q]"):format(summary.SIGNS[kind] or "~", label, divisible and "/o" or "")
+      )
       if not line or line == "q" then
         return false
       elseif line == "d" then
@@ -139,7 +151,8 @@ local function converse(changes, dialogue)
   dialogue:show("\n" .. summary .. dialogue.paint("dim", ANSWERS) .. "\n")
   while true do
     local answer = dialogue:ask("Apply changes? [y/N/d/p/c/x]") or "n"
-    local chosen = answer == "p" and { changes.project } or answer == "c" and choose_paths(changes, dialogue)
+    local chosen = answer == "p" and { changes.project }
+      or answer == "c" and choose_paths(changes, dialogue)
     if answer == "y" or answer == "yes" or chosen then
       return applying.apply(changes, function()
         changes:select(chosen or nil)
@@ -224,7 +237,11 @@ function M.after_run(changeset, ending)
   end
   if record.count > 0 then
     say.note("kept %s in %s", text.count(record.count, "change"), changeset.directory)
-    say.note("see them with `%s`, and apply them with `%s`", applying.command("status", changeset), applying.command("apply", changeset))
+    say.note(
+      "see them with `%s`, and apply them with `%s`",
+      applying.command("status", changeset),
+      applying.command("apply", changeset)
+    )
   else
     if #record.undos == applied_before and not ending.unstarted then
       say.note("no changes")

@@ -63,7 +63,9 @@ local function conclude(event, box, launch, program)
     return KILLED
   elseif event.kind == "unstarted" then
     local searched = event.code == 127 and not program:find("/", 1, true)
-    require("sbx.cli.say").failure(searched and program .. ": command not found" or event.message or "")
+    require("sbx.cli.say").failure(
+      searched and program .. ": command not found" or event.message or ""
+    )
   elseif limit == "pids" and limits.pids then
     note("the command was refused a process at --pids %d", limits.pids)
   end

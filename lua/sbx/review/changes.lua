@@ -89,7 +89,8 @@ end
 ---@param path string
 ---@return string?
 function Changes:relative(path)
-  return paths.within(path, self.project) and (paths.below(path, self.project):match(".(.*)") or ".")
+  return paths.within(path, self.project)
+      and (paths.below(path, self.project):match(".(.*)") or ".")
     or nil
 end
 
@@ -99,7 +100,13 @@ function Changes:change(node)
   local _, _, kind, type, conflict = self.diff:node(node)
   local path = kind and self.diff:path(node)
   return kind
-    and { path = path, relative = self:relative(path), kind = kind, type = type, conflict = conflict or nil }
+    and {
+      path = path,
+      relative = self:relative(path),
+      kind = kind,
+      type = type,
+      conflict = conflict or nil,
+    }
 end
 
 ---The selected changes.
@@ -174,10 +181,15 @@ end
 ---@return sbx.Changes
 function Changes.of(changeset, undoing)
   local record = changeset.record
-  local changes = { changeset = changeset, project = record.project, home = paths.resolve(user.home) }
+  local changes =
+    { changeset = changeset, project = record.project, home = paths.resolve(user.home) }
   if undoing then
     local undo = record.undos[#record.undos]
-      or problem.raise("%s has no apply to undo; one is kept for %d days", changeset:name(), transfer.UNDO_DAYS)
+      or problem.raise(
+        "%s has no apply to undo; one is kept for %d days",
+        changeset:name(),
+        transfer.UNDO_DAYS
+      )
     changes.undoing = undo.id
   end
   setmetatable(changes, Changes):refresh()
@@ -190,9 +202,12 @@ end
 function Changes:named(path)
   local plain = "/"
   for name in path:gmatch("[^/]+") do
-    plain = name == ".." and (paths.parent(plain) or "/") or name == "." and plain or paths.join(plain, name)
+    plain = name == ".." and (paths.parent(plain) or "/")
+      or name == "." and plain
+      or paths.join(plain, name)
   end
-  return self:find(plain) or self:find(paths.join(paths.resolve(paths.parent(plain) or "/"), paths.name(plain)))
+  return self:find(plain)
+    or self:find(paths.join(paths.resolve(paths.parent(plain) or "/"), paths.name(plain)))
 end
 
 ---Selects the changes at and below some paths, or all of them.
@@ -218,7 +233,8 @@ function Changes:guards_commits(node)
   local relative = self.diff:path(node):sub(#self.diff:path(top) + 1)
   return top ~= node
     and select(4, self.diff:node(node)) == "file"
-    and (relative:find("/objects/") or relative:find("/refs/") or relative:find("/packed%-refs$")) ~= nil
+    and (relative:find("/objects/") or relative:find("/refs/") or relative:find("/packed%-refs$"))
+      ~= nil
 end
 
 ---Leaves protected paths out of the selection, and returns the conflicts that stand in its way.

@@ -26,7 +26,9 @@ end
 function M.attempt(changes, node)
   local diff = changes.diff
   local details, relative = diff:details(node), changes:relative(diff:path(node))
-  if not (relative and details.type == "file" and details.host_type == "file") or changes.undoing then
+  if
+    not (relative and details.type == "file" and details.host_type == "file") or changes.undoing
+  then
     return nil
   end
   local mine, theirs = diff:read(node, "host", MAX_FILE), diff:read(node, "layer", MAX_FILE)

@@ -43,10 +43,13 @@ function Batch:flush()
     problem.raise("git, which makes the diffs, failed: %s", result.stderr:match("[^\n]*"))
   end
   -- For a file on one side only, git names that side twice.
-  local patch = ("\n" .. result.stdout):gsub('\ndiff %-%-git ("?)[ab](/[^\n]*)', function(quote, both)
-    local name = both:sub(1, (#both - #quote - 2) // 2)
-    return ("\ndiff --git %sa%s %sb%s"):format(quote, name, quote, name)
-  end)
+  local patch = ("\n" .. result.stdout):gsub(
+    '\ndiff %-%-git ("?)[ab](/[^\n]*)',
+    function(quote, both)
+      local name = both:sub(1, (#both - #quote - 2) // 2)
+      return ("\ndiff --git %sa%s %sb%s"):format(quote, name, quote, name)
+    end
+  )
   self.write(patch:sub(2))
   problem.check(fs.remove_tree(a))
   problem.check(fs.remove_tree(b))
@@ -67,7 +70,8 @@ function Batch:add(node, name)
         return message or "its path is too long: " .. name:sub(1, 80)
       end
       local mode = type == "file" and details[side == "host" and "host_mode" or "mode"]
-      versions[("%s/%s/%s"):format(self.git.directory, folder, name)] = { bytes = bytes, mode = mode }
+      versions[("%s/%s/%s"):format(self.git.directory, folder, name)] =
+        { bytes = bytes, mode = mode }
     end
   end
   for file, version in pairs(versions) do

@@ -84,7 +84,8 @@ local function reconcile_refs(repository, drop)
     local node, ours = repository.ref_nodes[name], repository.ours[name]
     local theirs = repository:host_ref(name)
     -- If the host has packed its refs, their files no longer tell whether it moved them.
-    local doubtful = in_conflict(repository, node) or repacked and theirs and not repository:host_loose(name)
+    local doubtful = in_conflict(repository, node)
+      or repacked and theirs and not repository:host_loose(name)
     local lost, gained
     if doubtful and ours and theirs then
       lost, gained = repository:distance(theirs, ours)
@@ -148,13 +149,19 @@ local function reconcile_repository(repository, drop, accept)
     local name, _, kind, type, conflict = diff:node(node)
     local relative = path:sub(#repository.path + 2)
     local verdict
-    if name == "index" and kind == "modified" and relative:gsub("^worktrees/[^/]+/", "") == name then
+    if
+      name == "index"
+      and kind == "modified"
+      and relative:gsub("^worktrees/[^/]+/", "") == name
+    then
       verdict = judge_index(repository, node, host_moved)
     elseif conflict and type == "directory" and kind ~= "deleted" and relative ~= "" then
       verdict = (is_bookkeeping(relative) or relative:find("^refs/")) and "accept" -- after a gc
     elseif relative:find("^objects/") and kind == "deleted" and busy then
       verdict = "drop" -- the host's new commits may need what a gc inside has pruned
-    elseif conflict and (is_bookkeeping(relative) or relative:find("^refs/") and kind == "deleted") then
+    elseif
+      conflict and (is_bookkeeping(relative) or relative:find("^refs/") and kind == "deleted")
+    then
       verdict = "drop"
     end
     if verdict then

@@ -120,7 +120,8 @@ end
 ---@param new string
 ---@return integer? lost, integer? gained
 function Repository:distance(old, new)
-  local counts = self:ask({ "rev-list", "--left-right", "--count", old and old .. "..." .. new or new })
+  local counts =
+    self:ask({ "rev-list", "--left-right", "--count", old and old .. "..." .. new or new })
   local lost, gained = (counts or ""):match("(%d+)%s+(%d+)")
   return math.tointeger(lost), math.tointeger(gained)
 end
@@ -128,7 +129,13 @@ end
 ---@param name string
 ---@return string
 function Repository.short(name)
-  return (name:gsub("^refs/heads/", ""):gsub("^refs/tags/", "tag "):gsub("^refs/remotes/", ""):gsub("^refs/", ""))
+  return (
+    name
+      :gsub("^refs/heads/", "")
+      :gsub("^refs/tags/", "tag ")
+      :gsub("^refs/remotes/", "")
+      :gsub("^refs/", "")
+  )
 end
 
 ---@param name string
@@ -156,7 +163,9 @@ function Repository:describe()
   end
   local phrases, names = { kind == "added" and "new repository" or nil }, paths.sorted(self.ours)
   for index = 1, math.min(#names, MAX_REFS_SHOWN) do
-    phrases[#phrases + 1] = Repository.short(names[index]) .. ": " .. self:describe_ref(names[index])
+    phrases[#phrases + 1] = Repository.short(names[index])
+      .. ": "
+      .. self:describe_ref(names[index])
   end
   if #names > MAX_REFS_SHOWN then
     phrases[#phrases + 1] = text.count(#names - MAX_REFS_SHOWN, "more ref")

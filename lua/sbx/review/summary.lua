@@ -93,7 +93,10 @@ function Summary:remark_repository(top)
     elseif name == "config" or name == "config.worktree" or name == "commondir" then
       local settings = diff:read(node, "layer", 1 << 20) or ""
       local before = not is_new and diff:read(node, "host", 1 << 20) or ""
-      if name == "commondir" or #require("sbx.gitconfig").risky(self.changes:git(), before, settings) > 0 then
+      if
+        name == "commondir"
+        or #require("sbx.gitconfig").risky(self.changes:git(), before, settings) > 0
+      then
         self:remark(node, "runs later: git settings")
       end
     end
@@ -146,7 +149,8 @@ end
 function Summary:line(node, detail)
   local _, _, kind, type = self.diff:node(node)
   local sign = M.SIGNS[kind] or "~"
-  local name = M.short(self.changes, self.diff:path(node)):gsub("/$", "") .. (type == "directory" and "/" or "")
+  local name = M.short(self.changes, self.diff:path(node)):gsub("/$", "")
+    .. (type == "directory" and "/" or "")
   local remark = self.remarks[node]
   return ("  %s %s%s%s"):format(
     self.paint(COLOURS[sign], sign),
@@ -170,7 +174,10 @@ function Summary:folded(node)
   local mixed = deleted > 0 and deleted < count and ("; %d deleted"):format(deleted) or ""
   local is_one = count == 1 and select(3, self.diff:node(node))
   local all_deleted = deleted == count and added == 0 and not select(3, self.diff:node(node))
-  return self:line(node, not is_one and amount(count, bytes) .. (all_deleted and "; all deleted" or mixed) or nil)
+  return self:line(
+    node,
+    not is_one and amount(count, bytes) .. (all_deleted and "; all deleted" or mixed) or nil
+  )
 end
 
 ---Lists the selected changes below `top` until there are more than `room` lines.
@@ -189,7 +196,10 @@ function Summary:list(top, folding, room)
       opened[#opened] = nil
     end
     local is_change = kind and diff:selected(node)
-    local passing = count > 0 and not kind and after > node + 1 and diff:total(node + 1, true) == count
+    local passing = count > 0
+      and not kind
+      and after > node + 1
+      and diff:total(node + 1, true) == count
     local existing = type == "directory" and (not kind or kind == "modified")
     local opens = count <= folding[1] or passing or node == top or existing and #opened < folding[2]
     if count > 0 and (is_change or not opens) then
@@ -214,7 +224,13 @@ function Summary:section(top, room)
   local apart = {}
   for _, node in ipairs(self.changes.repositories) do
     local parent = diff:details(node).parent
-    if node >= top and node < last and diff:total(node, true) > 0 and #apart < 8 and (parent == top or not select(3, diff:node(parent))) then
+    if
+      node >= top
+      and node < last
+      and diff:total(node, true) > 0
+      and #apart < 8
+      and (parent == top or not select(3, diff:node(parent)))
+    then
       local phrases = require("sbx.review.repository").new(self.changes, node):describe()
       apart[#apart + 1] = self:line(node, text.printable(table.concat(phrases, "; ")))
       self.remarks[node] = nil
@@ -233,7 +249,10 @@ function Summary:section(top, room)
     while cut < last do
       rest, cut = rest + diff:total(cut, true), select(2, diff:node(cut))
     end
-    lines[#lines + 1] = self.paint("dim", ("    and %s; `sbx status --all` lists them"):format(text.count(rest, "more change")))
+    lines[#lines + 1] = self.paint(
+      "dim",
+      ("    and %s; `sbx status --all` lists them"):format(text.count(rest, "more change"))
+    )
   end
   table.move(apart, 1, #apart, #lines + 1, lines)
   for _, node in ipairs(paths.sorted(self.remarks)) do
@@ -254,7 +273,8 @@ end
 ---@return string
 function M.render(changes, room, paint)
   local diff, out = changes.diff, {}
-  local summary = setmetatable({ changes = changes, diff = diff, paint = paint, remarks = {} }, Summary)
+  local summary =
+    setmetatable({ changes = changes, diff = diff, paint = paint, remarks = {} }, Summary)
   local conflicts = summary:find_remarks()
   local noise_count, noise_bytes, noisy = 0, 0, {}
   for _, node in ipairs(room < math.huge and changes.noise or {}) do
@@ -276,12 +296,19 @@ function M.render(changes, room, paint)
     table.move(lines, 1, #lines, #out + 1, out)
   end
   if project then
-    add("In " .. from_home(changes, changes.project), project, room - math.min(outside, room / 3, 1e9))
+    add(
+      "In " .. from_home(changes, changes.project),
+      project,
+      room - math.min(outside, room / 3, 1e9)
+    )
   end
   add("Outside the project", 0, room)
   if noise_count > 0 then
     local examples = table.concat(noisy, ", ")
-    out[#out + 1] = paint("dim", ("Histories, logs and caches (%s): %s"):format(amount(noise_count, noise_bytes), examples))
+    out[#out + 1] = paint(
+      "dim",
+      ("Histories, logs and caches (%s): %s"):format(amount(noise_count, noise_bytes), examples)
+    )
   end
   if conflicts > MAX_CONFLICTS_SHOWN then
     out[#out + 1] = paint("red", text.count(conflicts, "path") .. " conflict in all")
