@@ -25,6 +25,7 @@ int luaopen_sbx_core_mount(lua_State *L);
 int luaopen_sbx_core_overlay(lua_State *L);
 int luaopen_sbx_core_process(lua_State *L);
 int luaopen_sbx_core_service(lua_State *L);
+int luaopen_sbx_core_watch(lua_State *L);
 
 /* Raises unless the argument is an open sandbox. */
 struct sbx_sandbox *sbx_check_sandbox(lua_State *L, int index);

@@ -55,7 +55,7 @@ static int fs_stat(lua_State *L)
     sbx_set_integer(L, "gid", st.st_gid);
     sbx_set_integer(L, "size", st.st_size);
     sbx_set_integer(L, "links", (lua_Integer)st.st_nlink);
-    sbx_set_integer(L, "inode", (lua_Integer)st.st_ino);
+    sbx_set_integer(L, "ctime", sbx_nanoseconds(st.st_ctim));
     sbx_set_integer(L, "mtime", sbx_nanoseconds(st.st_mtim));
     return 1;
 }

@@ -1,9 +1,13 @@
-/* sbx.core.mount: the mount table, as libmount reads it. */
+/* sbx.core.mount: the mount table, as libmount reads it, and mounts in a running sandbox. */
 #include <errno.h>
+#include <fcntl.h>
 #include <libmount/libmount.h>
 #include <string.h>
 
+#include "base/fd.h"
 #include "bindings/bindings.h"
+#include "sandbox/mounts.h"
+#include "sandbox/sandbox.h"
 
 #define READER "sbx.MountReader"
 
@@ -65,10 +69,33 @@ static int read_table(lua_State *L)
     return 1;
 }
 
+static int cover_inside(void *argument, struct sbx_error *err)
+{
+    const char **paths = argument;
+    sbx_autoclose int source = sbx_open(AT_FDCWD, paths[0], O_PATH | O_NOFOLLOW, 0);
+    sbx_autoclose int mount = source < 0 ? -1 : sbx_mount_clone(source, SBX_READ_ONLY);
+    sbx_autoclose int target =
+        mount < 0 ? -1 : sbx_open(AT_FDCWD, paths[1], O_PATH | O_NOFOLLOW, 0);
+    if (target < 0 || sbx_mount_attach(mount, target) < 0)
+        return sbx_fail(err, errno, "mount %s on %s", paths[0], paths[1]);
+    return 0;
+}
+
+/* Binds one path of a running sandbox on another, read-only. */
+static int cover(lua_State *L)
+{
+    struct sbx_sandbox *sandbox = sbx_check_sandbox(L, 1);
+    const char *paths[] = { sbx_check_text(L, 2), sbx_check_text(L, 3) };
+    struct sbx_error err;
+    lua_pushboolean(L, true);
+    return sbx_sandbox_visit(sandbox, cover_inside, paths, &err) < 0 ? sbx_push_failure(L, &err)
+                                                                     : 1;
+}
+
 int luaopen_sbx_core_mount(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "close", reader_close }, { 0 } };
-    static const luaL_Reg functions[] = { { "read_table", read_table }, { 0 } };
+    static const luaL_Reg functions[] = { { "read_table", read_table }, { "cover", cover }, { 0 } };
     sbx_define_class(L, READER, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -24,16 +24,15 @@ static struct sbx_step check_step(lua_State *L)
     static const char *const keys[] = { "op",      "target",   "source",   "mode",     "text",
                                         "mtime",   "patch",    "upper",    "work",     "uid",
                                         "gid",     "devices",  "optional", "fallback", "read_only",
-                                        "no_exec", "volatile", NULL };
+                                        "no_exec", "volatile", "writable", NULL };
     static const char *const ops[] = { "directory", "file", "symlink", "whiteout", "bind",
                                        "tmpfs",     "proc", "devpts",  "overlay",  NULL };
-    static const struct named_flag flags[] = { { "read_only", SBX_READ_ONLY },
-                                               { "devices", SBX_DEVICES },
-                                               { "no_exec", SBX_NO_EXEC },
-                                               { "optional", SBX_OPTIONAL },
-                                               { "fallback", SBX_FALLBACK },
-                                               { "volatile", SBX_VOLATILE },
-                                               { 0 } };
+    static const struct named_flag flags[] = {
+        { "read_only", SBX_READ_ONLY }, { "devices", SBX_DEVICES },
+        { "no_exec", SBX_NO_EXEC },     { "optional", SBX_OPTIONAL },
+        { "fallback", SBX_FALLBACK },   { "volatile", SBX_VOLATILE },
+        { "writable", SBX_WRITABLE },   { 0 }
+    };
     sbx_check_keys(L, -1, "a step", keys);
     struct sbx_step step = {
         .op = sbx_choice_field(L, -1, "op", ops),

@@ -45,6 +45,7 @@ void sbx_preload(lua_State *L)
         { "sbx.core.overlay", luaopen_sbx_core_overlay },
         { "sbx.core.process", luaopen_sbx_core_process },
         { "sbx.core.service", luaopen_sbx_core_service },
+        { "sbx.core.watch", luaopen_sbx_core_watch },
         { 0 },
     };
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);

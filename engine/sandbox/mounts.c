@@ -39,8 +39,9 @@ int sbx_mount_new(const char *type, const struct sbx_setting *settings, int64_t 
 
 int sbx_mount_clone(int source, int64_t flags)
 {
-    struct mount_attr change = { .attr_set = attributes(flags) };
-    const unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+    struct mount_attr change = { .attr_set = attributes(flags),
+                                 .attr_clr = flags & SBX_WRITABLE ? MOUNT_ATTR_RDONLY : 0 };
+    const unsigned whole = AT_EMPTY_PATH | (flags & SBX_WRITABLE ? 0 : AT_RECURSIVE);
     sbx_autoclose int tree =
         (int)syscall(SYS_open_tree, source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (tree < 0 || syscall(SYS_mount_setattr, tree, "", whole, &change, sizeof change) < 0)

@@ -32,7 +32,8 @@ enum sbx_step_flag {
     SBX_NO_EXEC = 1 << 2,
     SBX_OPTIONAL = 1 << 3, /* failure is reported, and the plan goes on */
     SBX_FALLBACK = 1 << 4, /* a refused overlay is reported, and bound read-only instead */
-    SBX_VOLATILE = 1 << 5, /* an overlay never waits for the disk */
+    SBX_WRITABLE = 1 << 5, /* a bind of a read-only mount that an earlier step made */
+    SBX_VOLATILE = 1 << 6, /* an overlay never waits for the disk */
 };
 
 /* An absent string is NULL, and an absent number is -1. */

@@ -22,38 +22,49 @@ local user = require("sbx.user")
 ---@field command string[]
 ---@field keeping sbx.Keeping|false
 ---@field protected string[] paths whose changes are never applied
----@field announcements string[]
+---@field announcements (string|fun(): string?)[]
+---@field recipe string its name or file
+---@field validations fun()[] run when the description is complete
+---@field preparations fun()[]
+---@field endings (fun(): string?)[] each may give a line to say when the sandbox has ended
+---@field held sbx.Handle[] locks that last as long as its processes
+---@field confined boolean
+---@field nesting boolean
+---@field secrets_hidden boolean
+---@field own_hosts string[] what an agent needs of the network
+---@field private string|false a directory on the host that only this sandbox uses
+---@field refused table<string, fun(stat: sbx.Stat): boolean> paths to move aside if they appear
+---@field checks fun(said: string[])[] what the guard does at the end
+---@field hook_paths string[]
+---@field found_project sbx.Project|false
+---@field directories table<string, { real: string, links: table<string, string> }> those resolved
 ---@field services sbx.ServiceStart[]
 ---@field places string[] where the command is likely to write
 local Box = {}
 
 ---@param key string
 function Box.__index(_, key)
-  return Box[key] or problem.mistake("a box has no method '%s'", key)
+  return Box[key] or require("sbx.confine")[key] or problem.mistake("a box has no method '%s'", key)
 end
+
+local LISTS = [[rules namespaces limits sockets services layer protected announcements validations
+  preparations endings held own_hosts refused checks hook_paths directories]]
+local UNSET = "on_disk keeping confined nesting secrets_hidden private found_project"
 
 ---@param cwd string
 ---@param command string[]
+---@param recipe string
 ---@return sbx.Box
-function Box.new(cwd, command)
-  local home = paths.resolve(user.home)
-  return setmetatable({
-    cwd = cwd,
-    home = home,
-    rules = {},
-    namespaces = {},
-    limits = {},
-    variables = { IS_SANDBOX = "1" },
-    sockets = {},
-    command = command,
-    keeping = false,
-    protected = {},
-    announcements = {},
-    services = {},
-    layer = {},
-    on_disk = false,
-    places = { cwd, home },
-  }, Box)
+function Box.new(cwd, command, recipe)
+  local box = { cwd = cwd, home = paths.resolve(user.home), command = command, recipe = recipe }
+  box.variables, box.places = { IS_SANDBOX = "1" }, { cwd, box.home }
+  for name in LISTS:gmatch("%S+") do
+    box[name] = {}
+  end
+  for name in UNSET:gmatch("%S+") do
+    box[name] = false
+  end
+  return setmetatable(box, Box)
 end
 
 ---The real path behind one as a person writes it.
@@ -63,7 +74,40 @@ function Box:resolve(path)
   if type(path) ~= "string" or path == "" or path:find("\0", 1, true) then
     problem.mistake("a path must be a string, neither empty nor with a NUL")
   end
-  return paths.resolve(paths.expand(path, self.cwd, self.home))
+  path = paths.expand(path, self.cwd, self.home)
+  -- The lists of secrets have a hundred names in a handful of directories.
+  local directory, name = path:match("^(.+)/([^/]+)$")
+  if not name or name == "." or name == ".." or fs.readlink(path) then
+    return paths.resolve(path)
+  end
+  local known = self.directories[directory]
+  if not known then
+    local real, links = self:resolve(directory)
+    known = { real = real, links = links }
+    self.directories[directory] = known
+  end
+  return paths.join(known.real, name), known.links
+end
+
+---The rule that makes the mount in which `path` lies.
+---@param path string
+---@return sbx.Rule?
+function Box:rule_above(path)
+  local rule, at = paths.nearest(self.rules, paths.parent(path))
+  local passive = rule
+    and (
+      rule.kind == "show"
+      or rule.kind == "symlink"
+      or rule.kind == "directory"
+      or rule.kind == "pin" and not rule.read_only
+    )
+  return not passive and rule or at and self:rule_above(at) or nil
+end
+
+---Adds work to do on the host just before the sandbox is built. `--debug` leaves it out.
+---@param action fun()
+function Box:prepare(action)
+  self.preparations[#self.preparations + 1] = action
 end
 
 ---Sets the rule for an existing path, and keeps the links that lead to it.
@@ -127,7 +171,7 @@ function Box:changeset(keeping)
 end
 
 ---Has sbx say one line before the command starts.
----@param line string
+---@param line string|fun(): string?
 function Box:announce(line)
   self.announcements[#self.announcements + 1] = line
 end

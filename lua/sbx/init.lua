@@ -13,6 +13,12 @@ local PRIMITIVES = { namespace = true, mount = true, overlay = true, cgroup = tr
 ---@type fun(definition: sbx.RecipeDefinition): sbx.Recipe
 sbx.recipe = require("sbx.core.anchor")(require("sbx.recipe").define)
 
+---Makes the recipe for a coding agent.
+---@type fun(definition: sbx.AgentDefinition): sbx.Recipe
+sbx.agent = require("sbx.core.anchor")(function(definition)
+  return require("sbx.agent").define(definition)
+end)
+
 ---The options of a recipe that calls `box:changeset`.
 sbx.changeset_options = require("sbx.options").changeset
 

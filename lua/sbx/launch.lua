@@ -26,7 +26,14 @@ local ROOT_CAPABILITIES = {
   "cap_sys_chroot",
   "cap_audit_write",
 }
-local LANDLOCK_SCOPES = 6
+local LANDLOCK_SCOPES, LANDLOCK_SOCKETS = 6, 9
+
+---A Landlock rule about sockets also forbids mounts, and so any sandbox inside.
+---@param box sbx.Box
+---@return boolean
+local function scopes_sockets(box)
+  return box.confined and not box.nesting and namespace.landlock() >= LANDLOCK_SOCKETS
+end
 
 ---Runs the recipe. Nothing is made yet.
 ---@param recipe sbx.Recipe
@@ -38,7 +45,7 @@ function M.describe(recipe, args, cwd)
   for _, ancestor in ipairs(recipe:lineage()) do
     command = ancestor.command and ancestor.command(args) or command
   end
-  local box = Box.new(cwd, command)
+  local box = Box.new(cwd, command, recipe.file or recipe.name)
   for _, ancestor in ipairs(recipe:lineage()) do
     if ancestor.configure then
       ancestor.configure(box, args)
@@ -50,6 +57,9 @@ function M.describe(recipe, args, cwd)
       '%s shows no files; give it extends = "exec", or call box:overlay("/")',
       recipe.file
     )
+  end
+  for _, validate in ipairs(box.validations) do
+    validate()
   end
   require("sbx.safeguards").add(box, recipe)
   return box
@@ -96,8 +106,11 @@ function M.plan(box)
     privileged = user.privileged,
     capabilities = user.uid == 0 and ROOT_CAPABILITIES or nil,
     -- In a nested user namespace, uid 0 could mount the host's cgroups and own them.
-    deny_mounts = user.privileged,
+    deny_mounts = user.privileged or box.confined and not box.nesting,
     scope_abstract = namespace.landlock() >= LANDLOCK_SCOPES,
+    scope_signals = box.confined and namespace.landlock() >= LANDLOCK_SCOPES,
+    scope_sockets = scopes_sockets(box),
+    sockets = box.sockets[1] and box.sockets,
     timeout = box.limits.timeout,
   },
     layout
@@ -109,6 +122,7 @@ end
 ---@field cgroup? sbx.Cgroup
 ---@field scratch? sbx.Temporary
 ---@field changeset? sbx.Changeset
+---@field endings (fun(): string?)[]
 ---@field services sbx.Service[]
 ---@field notes { path: string, text: string }[]
 local Launch = {}
@@ -122,6 +136,9 @@ function Launch:finish_services()
     for line in table.remove(self.services, index):close():gmatch("%Z+") do
       lines[#lines + 1] = line
     end
+  end
+  while self.endings[1] do
+    lines[#lines + 1] = table.remove(self.endings)()
   end
   return lines
 end
@@ -146,14 +163,17 @@ Launch.__close = Launch.close
 ---@param launch sbx.Launch
 ---@param box sbx.Box
 local function place_layer(launch, box)
-  local overlay = require("sbx.overlay")
-  if box.layer.directory or (not box.on_disk and overlay.fits()) then
+  local is_used = false
+  for _, rule in pairs(box.rules) do
+    is_used = is_used or rule.layer == box.layer
+  end
+  if not is_used or box.layer.directory or (not box.on_disk and require("sbx.overlay").fits()) then
     return
   end
   local candidates = box.on_disk and { box.on_disk } or { "/var/tmp", "/tmp", box.home }
   ---@cast candidates string[]
   for _, candidate in ipairs(candidates) do
-    if fs.rights(candidate) & 3 == 3 and overlay.fits(candidate) then
+    if fs.rights(candidate) & 3 == 3 and require("sbx.overlay").fits(candidate) then
       launch.scratch = require("sbx.temporary").make(paths.resolve(candidate), "tree")
       box.layer.directory = launch.scratch.path
       return box:hide(launch.scratch.path)
@@ -223,11 +243,26 @@ end
 local function start(launch, box, meanwhile)
   launch.sandbox = explained(namespace.start(M.namespaces(box)))
   launch.changeset = box.keeping and require("sbx.changeset.run").begin(box, box.keeping) or nil
+  for _, prepare in ipairs(box.preparations) do
+    prepare()
+  end
+  if box.confined then
+    if not scopes_sockets(box) then
+      require("sbx.confine.sockets").mask(box)
+    end
+    box:service(function(sandbox)
+      return require("sbx.confine.guard").start(box, sandbox)
+    end)
+  end
   place_layer(launch, box)
   local plan, layout = M.plan(box)
   if launch.changeset then
     require("sbx.changeset.run").note_view(launch.changeset, box, layout)
-    plan.hold = { launch.changeset.lock:fd() }
+    box.held[#box.held + 1] = launch.changeset.lock
+  end
+  plan.hold = {}
+  for index, lock in ipairs(box.held) do
+    plan.hold[index] = lock:fd()
   end
   enforce(launch, box.limits, plan)
   launch.notes = layout.notes
@@ -250,7 +285,7 @@ end
 ---@param meanwhile? fun(sandbox: sbx.Sandbox) runs while init builds the view
 ---@return sbx.Launch
 function M.start(box, meanwhile)
-  local launch = setmetatable({ services = {} }, Launch)
+  local launch = setmetatable({ services = {}, endings = box.endings }, Launch)
   local ok, failure = pcall(start, launch, box, meanwhile)
   if not ok then
     launch:close()

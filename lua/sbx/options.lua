@@ -60,6 +60,11 @@ M.common = {
     effect = limits("cpus"),
     help = "Allow the time of this many CPUs (2, 0.5)",
   },
+  {
+    name = "hide-secrets",
+    effect = calls("hide_secrets"),
+    help = "Hide keys and logins, and withhold secret variables",
+  },
   { name = "private-tmp", effect = calls("private_tmp"), help = "Give it an empty /tmp" },
   {
     name = "writable",
@@ -99,6 +104,26 @@ M.common = {
     many = true,
     effect = calls("socket"),
     help = "Let it connect to this socket of the host",
+  },
+  {
+    name = "allow-docker",
+    effect = function(box)
+      box:allow_engine("docker")
+    end,
+    help = "Let it reach Docker, which is as good as root",
+  },
+  {
+    name = "allow-podman",
+    effect = function(box)
+      box:allow_engine("podman")
+    end,
+    help = "Let it reach Podman, which can run anything as you",
+  },
+  { name = "allow-gh", effect = calls("allow_gh"), help = "Pass it the GitHub CLI's token" },
+  {
+    name = "allow-nesting",
+    effect = calls("allow_nesting"),
+    help = "Let a confined command make a sandbox of its own",
   },
   { name = "no-ssh-agent", help = "Keep the SSH agent from it" },
   {

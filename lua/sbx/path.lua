@@ -108,6 +108,27 @@ function M.make_private(path)
   problem.check(made or code == "EEXIST", message, code)
 end
 
+---@param words string
+---@return table<string, true>
+function M.set_of(words)
+  local set = {}
+  for word in words:gmatch("%S+") do
+    set[word] = true
+  end
+  return set
+end
+
+---A number that stands for a text in a file's name.
+---@param text string
+---@return integer
+function M.digest(text)
+  local hash = 0xcbf29ce484222325
+  for index = 1, #text do
+    hash = (hash ~ text:byte(index)) * 0x100000001b3
+  end
+  return hash
+end
+
 ---@generic K
 ---@param map table<K, any>
 ---@return K[] keys sorted, which puts a directory before what is in it

@@ -6,6 +6,7 @@ local M = {}
 ---@field message string
 ---@field code? string an errno's name
 ---@field advice? string what to do, on lines of its own
+---@field status? integer to exit with
 ---@field misuse? boolean the words on the command line were at fault
 
 local Problem = {}

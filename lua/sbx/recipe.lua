@@ -18,6 +18,7 @@ local M = {}
 ---@field options? sbx.Option[] more options
 ---@field configure? fun(box: sbx.Box, args: sbx.Args) runs after that of the recipe it extends
 ---@field command? fun(args: sbx.Args): string[] what to run, if not just the words given
+---@field takes_arguments? boolean the first word that is not an option of sbx's starts the command's
 ---@field review? fun(change: sbx.Change, result: { code: integer }): "apply"|"discard"|nil
 
 ---@class sbx.Recipe: sbx.RecipeDefinition
@@ -35,6 +36,7 @@ local KEYS = {
   configure = "function",
   command = "function",
   review = "function",
+  takes_arguments = "boolean",
 }
 local OPTION_KEYS = {
   name = "string",

@@ -11,10 +11,7 @@ local M = {}
 ---@param path string
 ---@return boolean
 local function writes_through(box, path)
-  local rule, at = paths.nearest(box.rules, path)
-  while rule and (rule.kind == "show" or rule.kind == "pin" or rule.kind == "symlink") do
-    rule, at = paths.nearest(box.rules, paths.parent(at --[[@as string]]))
-  end
+  local rule = box:rule_above(path)
   return rule ~= nil and rule.kind == "bind" and not rule.read_only
 end
 
@@ -42,7 +39,9 @@ local function guard(box, path, rule, is_ours)
   end
   local through = writes_through(box, real)
   if through and is_ours then
-    paths.make_private(real)
+    box:prepare(function()
+      paths.make_private(real)
+    end)
   end
   if through or rule.kind == "hide" then
     box.rules[real] = rule

@@ -90,33 +90,38 @@ function Box:private_tmp()
   keep_needed(self, tmp)
 end
 
----ssh refuses an included file that seems to be nobody's, as root's do in a user namespace.
----@param box sbx.Box
+---The files that an ssh configuration includes, at any depth.
 ---@param file string
 ---@param base string what its relative patterns start from
----@param depth integer
-local function own_ssh_includes(box, file, base, depth)
-  local text = depth < 16 and fs.read(file) or ""
+---@param found? string[]
+---@return string[]
+function Box:ssh_includes(file, base, found)
+  found = found or {}
+  local text = #found < 256 and fs.read(file) or ""
   for patterns in ("\n" .. text):gmatch("\n[ \t]*[Ii][Nn][Cc][Ll][Uu][Dd][Ee][ \t=]+([^\n]*)") do
     for pattern in patterns:gmatch('[^%s"]+') do
-      for _, included in ipairs(fs.glob(paths.expand(pattern, base, box.home))) do
-        local real = paths.resolve(included)
-        local stat = fs.stat(real)
-        if stat and stat.type == "file" and not box.rules[real] then
-          box.rules[real] = stat.uid == 0 and { kind = "file" } or nil
-          own_ssh_includes(box, real, base, depth + 1)
-        end
+      for _, included in ipairs(fs.glob(paths.expand(pattern, base, self.home))) do
+        found[#found + 1] = included
+        self:ssh_includes(included, base, found)
       end
     end
   end
+  return found
 end
 
 ---Makes ssh work as it does outside: with its configuration, and with the agent unless `agent`
 ---is false.
 ---@param agent? boolean
 function Box:ssh(agent)
-  if user.uid ~= 0 then
-    own_ssh_includes(self, "/etc/ssh/ssh_config", "/etc/ssh", 0)
+  -- ssh refuses an included file that seems to be nobody's, as root's do in a user namespace.
+  for _, file in
+    ipairs(user.uid ~= 0 and self:ssh_includes("/etc/ssh/ssh_config", "/etc/ssh") or {})
+  do
+    local real = paths.resolve(file)
+    local stat = fs.stat(real)
+    if stat and stat.type == "file" and stat.uid == 0 then
+      self.rules[real] = { kind = "file" }
+    end
   end
   local socket = user.path_variable("SSH_AUTH_SOCK")
   local stat = socket and fs.stat(socket, true)

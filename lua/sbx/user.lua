@@ -35,13 +35,24 @@ M.home = M.path_variable("HOME") or account_home() or "/"
 local XDG_DEFAULTS =
   { CONFIG = "/.config", STATE = "/.local/state", DATA = "/.local/share", CACHE = "/.cache" }
 
----@param kind "CONFIG"|"STATE"|"DATA"|"CACHE"
----@return string
-function M.xdg(kind)
-  return M.path_variable("XDG_" .. kind .. "_HOME") or M.home .. XDG_DEFAULTS[kind]
+local moved = {}
+for kind, usual in pairs(XDG_DEFAULTS) do
+  moved["~" .. usual .. "/"] = M.path_variable("XDG_" .. kind .. "_HOME")
 end
 
-M.config = M.xdg("CONFIG") .. "/sbx"
-M.store = M.xdg("STATE") .. "/sbx"
+---Where a path such as "~/.config/x" is, if an XDG variable has moved it.
+---@param path string
+---@return string
+function M.relocate(path)
+  for usual, place in pairs(moved) do
+    if path:sub(1, #usual) == usual then
+      return place .. path:sub(#usual)
+    end
+  end
+  return path
+end
+
+M.config = M.relocate("~/.config/sbx"):gsub("^~", { ["~"] = M.home })
+M.store = M.relocate("~/.local/state/sbx"):gsub("^~", { ["~"] = M.home })
 
 return M

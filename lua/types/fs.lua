@@ -9,7 +9,7 @@
 ---@field gid integer
 ---@field size integer
 ---@field links integer
----@field inode integer
+---@field ctime integer
 ---@field mtime integer nanoseconds
 
 ---@class sbx.Handle

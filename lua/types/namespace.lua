@@ -34,6 +34,7 @@ function namespace.landlock() end
 ---@field no_exec? boolean
 ---@field optional? boolean
 ---@field fallback? boolean
+---@field writable? boolean
 ---@field volatile? boolean
 
 ---@class sbx.Plan

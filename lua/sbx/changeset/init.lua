@@ -149,6 +149,7 @@ end
 ---@param interrupted? boolean the files may be in both places
 function Changeset:end_run(interrupted)
   local live = self:own("live")
+  os.remove(self:own("warm")) -- see sbx.confine.caches
   local settled = not interrupted and fs.stat(live) and self:settle(nil, { files = live })
   move_entries(live, self.directory)
   if not settled then
@@ -220,6 +221,23 @@ function Changeset.open(directory, impatient)
     error(failure, 0)
   end
   return changeset
+end
+
+---The size of a cache layer, which is left in its running state.
+---@param directory string
+---@param record sbx.Record
+---@return boolean? in_use, integer count, integer bytes
+function Changeset.measure(directory, record)
+  local changeset <close> = setmetatable({ directory = directory, record = record }, Changeset)
+  changeset.lock = fs.lock(records.marker(directory))
+  local live = changeset:own("live")
+  local diff <close> = changeset.lock and fs.stat(live) and changeset:scan(nil, { files = live })
+    or nil
+  local count, bytes = 0, 0
+  if diff then
+    count, bytes = diff:total(0)
+  end
+  return not changeset.lock or nil, count, bytes
 end
 
 ---Opens a changeset, and first makes it if the directory is absent or empty.

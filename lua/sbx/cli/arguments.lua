@@ -28,9 +28,16 @@ function M.parse(recipe, words, index)
       spelled["-" .. option.short] = option
     end
   end
+  local lenient = false
+  for _, ancestor in ipairs(recipe:lineage()) do
+    lenient = lenient or ancestor.takes_arguments == true
+  end
   while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
     local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$")
     name = name or words[index]
+    if lenient and not spelled[name] then
+      break
+    end
     local option = spelled[name] or refuse(name, known, recipe)
     if text and not option.value then
       problem.misuse("%s takes no value", name)

@@ -183,12 +183,11 @@ end
 local function row_of(listed)
   local row = { name = listed.name, directory = listed.directory, error = listed.error }
   local record = listed.record
-  if record and (record.running or record.moving or record.cache) then
+  if record and record.cache and record.running then
+    row.running, record.count, record.bytes = Changeset.measure(listed.directory, record)
+  elseif record and (record.running or record.moving) then
     local _, message, code = problem.attempt(function()
       local changeset <close> = Changeset.open(listed.directory, true)
-      if changeset.record.cache then
-        changeset:settle()
-      end
       record = changeset.record
     end)
     row.running, row.error = code == "EAGAIN" or nil, code ~= "EAGAIN" and message or nil

@@ -8,6 +8,10 @@ Usage:
   sbx exec [options] [--] COMMAND...   run it, then drop its changes
   sbx run [options] [--] COMMAND...    run it, then review and apply its changes
   sbx enter [options]                  the same with your shell
+  sbx isolate [options] [--] COMMAND...
+                                       let it change only the project, with secrets hidden
+  sbx claude|codex|... [options] [ARGUMENT...]
+                                       start a coding agent that way
   sbx recipe NAME|FILE.lua [options] [--] [COMMAND...]
                                        run it under any recipe; `sbx NAME` is short for this
   sbx recipes                          list the recipes

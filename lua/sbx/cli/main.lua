@@ -16,6 +16,8 @@ local COMMANDS = {
   discard = true,
 }
 
+local LINKS = { poof = "sbx.cli.poof", isolate = "sbx.cli.isolate" }
+
 ---@class sbx.Statuses
 ---@field failure integer
 ---@field misuse integer
@@ -25,9 +27,10 @@ local COMMANDS = {
 ---@return integer status
 local function dispatch(words, statuses)
   local first = words[1]
-  if words[0] and words[0]:match("[^/]*$") == "poof" then
+  local link = LINKS[(words[0] or ""):match("[^/]*$")]
+  if link then
     statuses.misuse = REFUSED
-    return require("sbx.cli.poof").main(words, problem.check(process.cwd()))
+    return require(link).main(words, problem.check(process.cwd()))
   elseif not first then
     io.stderr:write(require("sbx.cli.help").OVERVIEW)
     return MISUSED
@@ -70,5 +73,5 @@ return function(words)
   end
   local failure = result --[[@as sbx.Problem]]
   require("sbx.cli.say").failure(failure.message or tostring(failure), failure.advice)
-  return failure.misuse and statuses.misuse or statuses.failure
+  return failure.status or failure.misuse and statuses.misuse or statuses.failure
 end

@@ -86,6 +86,14 @@ function M.with_args(recipe, args, cwd, adjust)
   if adjust then
     adjust(box)
   end
+  local program = paths.name(box.command[1])
+  if box.keeping and not box.confined and package.preload["sbx.recipes.agents." .. program] then
+    box:announce(
+      ("`sbx %s --review` reviews just the project, keeps the login and hides secrets"):format(
+        program
+      )
+    )
+  end
   name_terminal(box)
   if args.debug then
     return require("sbx.cli.debug").print(box, box.command)
@@ -94,7 +102,10 @@ function M.with_args(recipe, args, cwd, adjust)
   local job
   local function begin(sandbox)
     for _, line in ipairs(box.announcements) do
-      note("%s", line)
+      line = type(line) == "function" and line() or line
+      if type(line) == "string" then
+        note("%s", line)
+      end
     end
     job = require("sbx.cli.job").start(sandbox, {
       argv = box.command,

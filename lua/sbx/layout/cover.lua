@@ -9,15 +9,7 @@ local paths = require("sbx.path")
 local MAX_COPY = 1 << 20
 local MAX_COPIES = 32 << 20
 
----@param words string
----@return table<string, true>
-local function set_of(words)
-  local set = {}
-  for word in words:gmatch("%S+") do
-    set[word] = true
-  end
-  return set
-end
+local set_of = paths.set_of
 
 ---These show the host's processes, devices or settings, and are left out.
 local KERNEL = set_of([[proc sysfs devtmpfs devpts cgroup cgroup2 nsfs mqueue binfmt_misc bpf
@@ -42,7 +34,7 @@ function Cover:bind(path, mount, reason)
   local step = { op = "bind", source = path, target = path, read_only = true }
   step.no_exec, step.optional = mount.no_exec or nil, path ~= "/" or nil
   Zone.add(self.layout, "bind", step)
-  if reason and self.rule.layer then
+  if reason and self.rule.layer and not self.rule.read_only then
     self.layout:note(path, "%s is read-only: %s", path, reason)
   end
 end
@@ -53,9 +45,11 @@ end
 ---@return sbx.Zone
 function Cover:overlay(path, mount, skeleton)
   local step = { op = "overlay", target = path, no_exec = mount.no_exec or nil }
+  step.read_only = self.rule.read_only
   local zone = Zone.add(self.layout, "overlay", step)
   if skeleton then
-    zone.skeleton, zone.layer, step.no_exec = true, self.rule.layer, nil
+    zone.skeleton, zone.layer, step.no_exec =
+      true, not step.read_only and self.rule.layer or nil, nil
   else
     step.source, zone.layer = path, not mount.read_only and self.rule.layer or nil
     step.optional = path ~= "/" or nil

@@ -13,7 +13,8 @@ local M = {}
 ---| "tmpfs"
 ---| "proc"
 ---| "devpts"
----| "hide"
+---| "open" # like "overlay", but it shares the read-only overlay above if that has its layer
+---| "hide" # with `mode`, an empty directory that can be written
 ---| "show" # the host's files again, inside a directory that is hidden or fresh
 ---| "pin" # cannot be removed or renamed on the host, nor written if `read_only`
 ---| "directory" # this kind and the next are made only inside a fresh directory
@@ -28,6 +29,10 @@ local M = {}
 ---@field mode? integer
 ---@field read_only? boolean
 ---@field devices? boolean
+---@field optional? boolean what it hides may vanish first
+---@field by_default? boolean no one asked for this path by name
+---@field in_patch? boolean a directory that is also made in an overlay, if the host lacks it
+---@field stand_in? string the link in the sandbox that takes the place of a pinned file
 
 ---@class sbx.Layout
 ---@field steps sbx.Step[]
@@ -70,7 +75,8 @@ end
 ---@return boolean
 function Layout:claimed(path)
   local rule = self.rules[path]
-  return rule ~= nil and (MOUNTED[rule.kind] or rule.kind == "hide" or rule.kind == "file")
+  return rule ~= nil
+    and (MOUNTED[rule.kind] or rule.kind == "hide" or rule.kind == "file" or rule.kind == "open")
 end
 
 ---Whether the command works at or below `path`.
@@ -157,6 +163,24 @@ function PLACE.overlay(layout, above, path, rule)
   cover(layout, path, rule)
 end
 
+function PLACE.open(layout, above, path, rule)
+  local host = layout.host
+  local shared = above.layer == rule.layer
+    and not above.skeleton
+    and not host.at[path]
+    and not host.branches[path]
+  if above.kind == "bind" and not above.step.read_only then
+    return -- the user has asked for writes here to go through
+  elseif not shared then
+    return host.stat(path)
+      and PLACE.overlay(layout, above, path, { kind = "overlay", layer = rule.layer })
+  elseif not host.stat(path) then
+    above:put_directory(path)
+  end
+  above.step.fallback, above.step.optional = nil, nil
+  layout:add({ op = "bind", source = ".root" .. path, target = path, writable = true })
+end
+
 function PLACE.bind(layout, above, path, rule)
   local source = rule.source or path
   if above then
@@ -180,14 +204,20 @@ function PLACE.tmpfs(layout, above, path, rule)
 end
 PLACE.proc, PLACE.devpts = PLACE.tmpfs, PLACE.tmpfs
 
-function PLACE.hide(layout, above, path)
+function PLACE.hide(layout, above, path, rule)
   local inhabited = layout.inhabited[path]
-  if above.kind == "overlay" and not inhabited then
+  if rule.mode and layout.host.stat(path) then
+    layout:pin_parents(above, path)
+    PLACE.tmpfs(layout, above, path, { kind = "tmpfs", mode = rule.mode })
+  elseif above.kind == "overlay" and not inhabited then
     above:put_whiteout(path)
   elseif above.kind ~= "fresh" and (above.kind == "overlay" or layout.host.stat(path)) then
-    layout:pin_parents(above, path)
+    if not rule.optional then
+      layout:pin_parents(above, path)
+    end
     local op = layout:is_directory(path) and "directory" or "file"
-    layout:mount_made(above, path, { op = op, target = "", mode = op == "file" and 384 or 448 })
+    local mask = { op = op, target = "", mode = op == "file" and 384 or 448 }
+    layout:mount_made(above, path, mask).step.optional = rule.optional
   end
 end
 
@@ -210,8 +240,13 @@ function PLACE.show(layout, above, path)
 end
 
 function PLACE.pin(layout, above, path, rule)
-  if above.kind == "bind" and not above.step.read_only and layout.host.stat(path) then
-    layout:pin_parents(above, path)
+  if above.kind ~= "bind" or above.step.read_only or not layout.host.stat(path) then
+    return
+  end
+  layout:pin_parents(above, path)
+  if rule.text then
+    layout:mount_made(above, path, { op = "symlink", target = "", text = rule.text })
+  else
     Zone.add(
       layout,
       "bind",
@@ -220,8 +255,9 @@ function PLACE.pin(layout, above, path, rule)
   end
 end
 
-function PLACE.directory(_, above, path, rule)
-  if above.kind == "fresh" and not above.made[path] then
+function PLACE.directory(layout, above, path, rule)
+  local in_patch = rule.in_patch and above.layer and not layout.host.stat(path)
+  if (above.kind == "fresh" or in_patch) and not above.made[path] then
     above:put(path, { op = rule.kind, target = "", mode = rule.mode, text = rule.text })
   end
 end
@@ -229,8 +265,8 @@ PLACE.symlink = PLACE.directory
 
 function PLACE.file(layout, above, path, rule)
   local step = rule.text and { op = "file", text = rule.text, mode = rule.mode }
-    or layout.host:likeness("file", path, "")
-  step.source = not rule.text and path or nil
+    or layout.host:likeness("file", rule.source or path, "")
+  step.source = not rule.text and (rule.source or path) or nil
   if above.kind == "fresh" or (above.kind == "overlay" and not rule.read_only) then
     above:put(path, step)
   else
@@ -276,12 +312,18 @@ function M.plan(rules, places, host)
     local unneeded = not MOUNTED[rule.kind] and (not above or paths.nearest(absent, path))
     if not unneeded then
       PLACE[rule.kind](layout, above, path, rule)
-      absent[path] = rule.kind == "hide" and not layout.inhabited[path] or nil
+      absent[path] = rule.kind == "hide" and not rule.mode and not layout.inhabited[path] or nil
     end
   end
   for _, place in ipairs(places) do
     local zone = paths.nearest(layout.zones, place)
-    if zone and zone.layer and not zone.skeleton and not paths.nearest(absent, place) then
+    if
+      zone
+      and zone.layer
+      and not zone.skeleton
+      and not zone.step.read_only
+      and not paths.nearest(absent, place)
+    then
       zone:open_way(place)
     end
   end

@@ -77,7 +77,7 @@ function Zone:put_whiteout(path)
     return
   end
   local parent = paths.parent(path) --[[@as string]]
-  local above = self.layout.host.stat(parent)
+  local above = self.layout.host.stat(parent) or self.made[parent] and { type = self.made[parent] }
   if not above then
     self:put_whiteout(parent)
   elseif above.type == "directory" and not self.made[path] then

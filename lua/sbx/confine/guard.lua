@@ -1,0 +1,103 @@
+---Keeps protections in force while a sandbox runs. When the host replaces a file by renaming, the
+---kernel takes away the mount that covered it; the guard puts that back at once. It also moves
+---aside files that must not appear.
+local core = require("sbx.core.mount")
+local fs = require("sbx.core.fs")
+local paths = require("sbx.path")
+local problem = require("sbx.problem")
+local process = require("sbx.core.process")
+
+local M = {}
+
+---Renames a file so that nothing reads it, and nothing is lost.
+---@param path string
+---@return string line for the report
+function M.move_aside(path)
+  local aside = ("%s.sbx-refused-%d"):format(path, process.now() // 1000 % 1000000000)
+  local moved, message, code = fs.rename(path, aside)
+  problem.check(moved or code == "ENOENT", message, code)
+  return ("moved %s aside, as %s: git outside would have acted on it"):format(
+    path,
+    paths.name(aside)
+  )
+end
+
+---@param sandbox sbx.Sandbox
+---@param path string
+---@param rule sbx.Rule
+local function restore(sandbox, path, rule)
+  local stat = fs.stat(path)
+  local mask = stat and stat.type == "directory" and "/run/sbx/empty" or "/dev/null"
+  local source = rule.kind == "hide" and mask or rule.stand_in or path
+  local done, message, code = core.cover(sandbox, source, path)
+  if not done and fs.stat(path) and code ~= "ESRCH" then
+    problem.raise("ended the sandbox, since %s could not be protected again: %s", path, message)
+  end
+end
+
+---What to do when each watched path appears.
+---@param box sbx.Box
+---@param sandbox sbx.Sandbox
+---@param said string[]
+---@return table<string, fun()>
+local function reactions(box, sandbox, said)
+  local found = {}
+  for path, rule in pairs(box.rules) do
+    local covered = rule.kind == "pin" and rule.read_only
+      or rule.kind == "hide" and not rule.optional
+    local above = covered and box:rule_above(path)
+    if above and above.kind == "bind" and fs.stat(paths.parent(path) or "/") then
+      found[path] = function()
+        restore(sandbox, path, rule)
+      end
+    end
+  end
+  for path, is_refused in pairs(box.refused) do
+    found[path] = function()
+      local stat = fs.stat(path)
+      local line = stat and is_refused(stat) and M.move_aside(path)
+      said[#said + 1] = #said < 20 and line or nil
+    end
+  end
+  return found
+end
+
+---@param box sbx.Box
+---@param sandbox sbx.Sandbox
+---@return fun(leash: integer): string[]
+function M.start(box, sandbox)
+  local said, by_watch = {}, {}
+  local all = reactions(box, sandbox, said)
+  local watch = problem.check(require("sbx.core.watch").start())
+  local ids = {}
+  for path, react in pairs(all) do
+    local parent = paths.parent(path) --[[@as string]]
+    local id, message, code = ids[parent], nil, nil
+    if not id then
+      id, message, code = watch:add(parent)
+    end
+    ids[parent] = id
+    problem.check(id or code == "EACCES" or code == "ENOTDIR", message, code)
+    by_watch[(id or 0) .. "/" .. paths.name(path)] = react
+  end
+  return function(leash)
+    repeat
+      local ended = process.wait(-1, leash, watch:fd())
+      for _, event in ipairs(ended and {} or watch:read()) do
+        for _, react in pairs(event.id < 0 and all or { by_watch[event.id .. "/" .. event.name] }) do
+          react()
+        end
+      end
+    until ended
+    sandbox:abandon() -- if sbx was killed, commands are still running until this
+    for path in pairs(box.refused) do
+      all[path]()
+    end
+    for _, check in ipairs(box.checks) do
+      check(said)
+    end
+    return said
+  end
+end
+
+return M

@@ -1,0 +1,198 @@
+---Lets git work in a writable project, without letting it be set up to run anything outside.
+local fs = require("sbx.core.fs")
+local paths = require("sbx.path")
+local private = require("sbx.confine.private")
+
+local M = {}
+
+local MAX_DEPTH = 8
+
+---A repository's git directory, with those of its linked work trees and submodules.
+---@param top string
+---@param found? table<string, true>
+---@param depth? integer
+---@return table<string, true>
+local function git_directories(top, found, depth)
+  found, depth = found or {}, depth or 0
+  local entries = depth < MAX_DEPTH and fs.list(top) or {}
+  found[top] = entries.HEAD and true or nil
+  for name, type in pairs(entries) do
+    if type == "directory" and (not entries.HEAD or name == "modules" or name == "worktrees") then
+      git_directories(top .. "/" .. name, found, depth + 1)
+    end
+  end
+  return found
+end
+
+---Carries the harmless differences between two texts over to a configuration file.
+---@param file string
+---@param before string
+---@param after string
+---@param said string[]
+local function carry_over(file, before, after, said)
+  local gitconfig = require("sbx.gitconfig")
+  local git <close> = require("sbx.review.git").new()
+  local old, new = gitconfig.parse(git, before) or {}, gitconfig.parse(git, after)
+  local refused = { not new and "all, as git cannot read them" or nil }
+  local added, replaced = gitconfig.only_in(new or {}, old), {}
+  for _, setting in ipairs(added) do
+    replaced[setting.key] = not gitconfig.is_harmless(setting) or nil
+  end
+  for _, setting in ipairs(gitconfig.only_in(old, new or old)) do
+    if
+      gitconfig.is_harmless({ key = setting.key, value = "ssh://a" }) and not replaced[setting.key]
+    then
+      git:run({
+        "config",
+        "--file",
+        file,
+        "--fixed-value",
+        "--unset-all",
+        "--",
+        setting.key,
+        setting.value,
+      })
+    end
+  end
+  for _, setting in ipairs(added) do
+    local words = { "config", "--file", file, "--add", "--", setting.key, setting.value }
+    if not (gitconfig.is_harmless(setting) and git:ask(words)) then
+      refused[#refused + 1] = setting.key
+    end
+  end
+  said[#said + 1] = refused[1]
+    and ("git settings that were not kept in %s: %s (see --allow-git-settings)"):format(
+      file,
+      table.concat(refused, ", ")
+    )
+end
+
+---Takes from a repository that the sandbox has made whatever would run outside.
+---@param directory string
+---@param said string[]
+local function disarm(directory, said)
+  local move_aside = require("sbx.confine.guard").move_aside
+  local stat = fs.stat(directory .. "/hooks")
+  local armed = stat and stat.type ~= "directory"
+  for name in pairs(fs.list(directory .. "/hooks") or {}) do
+    armed = armed or not name:find("%.sample$")
+  end
+  said[#said + 1] = armed and move_aside(directory .. "/hooks") or nil
+  local common = fs.stat(directory .. "/commondir")
+  local is_worktree = paths.name(paths.parent(directory) or "") == "worktrees"
+  if common and not (is_worktree and private.read(directory .. "/commondir") == "../..\n") then
+    said[#said + 1] = move_aside(directory .. "/commondir")
+  end
+  for _, file in ipairs({ directory .. "/config", directory .. "/config.worktree" }) do
+    local text = private.read(file)
+    local git <close> = fs.stat(file) and require("sbx.review.git").new() or nil
+    -- Every submodule has a work tree setting.
+    local rest = text
+        and directory:find("/modules/")
+        and text:gsub("\n%s*worktree = %.%.[%w/._-]*", "")
+      or text
+    if git and (not rest or #require("sbx.gitconfig").risky(git, "", rest) > 0) then
+      said[#said + 1] = move_aside(file)
+      carry_over(file, "", text or "", {})
+    end
+  end
+end
+
+---@param box sbx.Box
+---@param path string
+local function freeze(box, path)
+  local real, links = box:resolve(path)
+  for link in pairs(links) do
+    box.rules[link] = box.rules[link] or { kind = "pin" }
+  end
+  if fs.stat(real) then
+    box.rules[real] = box.rules[real] or { kind = "pin", read_only = true }
+  end
+end
+
+local function always()
+  return true
+end
+
+---@param box sbx.Box
+---@param directory string
+---@param file string
+local function protect_settings(box, directory, file)
+  local stat = fs.stat(file)
+  if not stat then
+    box.refused[file] = always
+    return
+  elseif stat.type ~= "file" or box.rules[file] then
+    return freeze(box, file)
+  end
+  local copy, text = private.copy(box, file)
+  box.checks[#box.checks + 1] = function(said)
+    local after = private.read(copy)
+    if after and after ~= text then
+      carry_over(file, text, after, said)
+    end
+  end
+  for key, value in text:gmatch('\n%s*(%a+)%s*=%s*"?([^\r\n"]+)') do
+    key = key:lower()
+    if key == "path" then -- an include
+      freeze(box, paths.expand(value, directory, box.home))
+    elseif key == "worktree" then
+      freeze(box, paths.expand(value, directory, box.home) .. "/.git")
+    elseif key == "hookspath" then
+      box.hook_paths[#box.hook_paths + 1] =
+        box:resolve(paths.expand(value, box:project().root, box.home))
+    end
+  end
+end
+
+---@param box sbx.Box
+---@param directory string
+local function protect(box, directory)
+  box.rules[directory] = box.rules[directory] or { kind = "pin" }
+  if fs.stat(directory .. "/gitdir") then
+    freeze(box, directory .. "/gitdir")
+    freeze(box, directory .. "/commondir")
+  else
+    box.refused[directory .. "/commondir"] = always
+    fs.mkdir(directory .. "/hooks")
+    freeze(box, directory .. "/hooks")
+    protect_settings(box, directory, directory .. "/config")
+  end
+  protect_settings(box, directory, directory .. "/config.worktree")
+end
+
+---Call it from `box:prepare`.
+---@param box sbx.Box
+function M.protect(box)
+  local project = box:project()
+  local known = project.common and git_directories(project.common) or {}
+  for _, directory in ipairs(paths.sorted(known)) do
+    protect(box, directory)
+  end
+  local tops = { project.common }
+  for place in pairs({ [project.root] = true, [box.cwd] = true }) do
+    local pointer = paths.join(place, ".git")
+    if not fs.stat(pointer) then
+      tops[#tops + 1] = pointer
+      box.refused[pointer] = function(stat)
+        return stat.type ~= "directory"
+      end
+    elseif pointer ~= project.git then
+      freeze(box, pointer)
+    end
+    -- With this, and a broken .git, git would take the work tree for a bare repository.
+    box.refused[paths.join(place, "HEAD")] = not fs.stat(paths.join(place, "HEAD")) and always
+      or nil
+  end
+  box.checks[#box.checks + 1] = function(said)
+    for _, top in ipairs(tops) do
+      for directory in pairs(git_directories(top)) do
+        if not known[directory] then
+          disarm(directory, said)
+        end
+      end
+    end
+  end
+end
+
+return M

@@ -1,0 +1,45 @@
+-- The command works in one project. The rest of the system is read-only, and secrets are hidden.
+local sbx = require("sbx")
+
+local options = {
+  { name = "review", help = "Hold the project's changes for review, as `sbx run` does" },
+  { name = "allow-git-settings", help = "Let it change git's hooks and all of its settings" },
+  table.unpack(sbx.changeset_options),
+}
+
+return sbx.recipe({
+  summary = "Run a command that can change only the project",
+  options = options,
+  configure = function(box, args)
+    box:unshare("mount", "pid", "uts", "ipc")
+
+    box:read_only("/")
+    box:writable("/tmp")
+    box:writable("/var/tmp")
+    box:dev()
+    box:proc()
+    box:fresh_run()
+    box:confine()
+
+    box:caches({
+      "~/.cache",
+      "~/.local",
+      "~/.npm",
+      "~/.bun",
+      "~/.m2",
+      os.getenv("CARGO_HOME") or "~/.cargo",
+      os.getenv("GRADLE_USER_HOME") or "~/.gradle",
+      (os.getenv("GOPATH") or ""):match("[^:]+") or "~/go",
+      os.getenv("XDG_CACHE_HOME"),
+    })
+
+    local review = (args.review or args.name or args.upper or args.apply) ~= nil
+    box:open_project({ review = review, git_settings = args.allow_git_settings })
+    if review then
+      box:changeset({ name = args.name, directory = args.upper, apply = args.apply })
+    end
+
+    box:hide_secrets()
+    box:ssh(not args.no_ssh_agent)
+  end,
+})
