@@ -20,7 +20,7 @@ MODULES := $(sort $(shell find lua/sbx recipes -name '*.lua'))
 HELPERS := $(patsubst tests/support/%.c,$(BUILD)/helpers/%,$(wildcard tests/support/*.c))
 
 .DELETE_ON_ERROR:
-.PHONY: all setup demo helpers sanitized test test-vm test-sanitized bench lint print-cflags clean
+.PHONY: all setup demo helpers sanitized test test-vm test-sanitized test-agents bench lint print-cflags clean
 
 all: $(BUILD)/sbx $(BUILD)/sbx.so
 
@@ -77,6 +77,10 @@ test-vm: all helpers
 
 test-sanitized: all sanitized helpers
 	tests/run $(BUILD)/sanitized/sbx $(SPECS)
+
+test-agents: all helpers
+	tests/agents/install
+	tests/run $(BUILD)/sbx tests/agents/real.lua $(SPECS)
 
 bench: all helpers
 	tests/run --bench $(BUILD)/sbx $(BENCH)

@@ -14,6 +14,8 @@
 
 #define DIFF "sbx.Diff"
 
+static const char *const KINDS[] = { NULL, "added", "modified", "deleted" };
+
 struct diff {
     struct sbx_layer layer;
     struct sbx_cursor sides[2]; /* for reading: in the layer, and on the host */
@@ -150,13 +152,12 @@ static int diff_sweep(lua_State *L)
 
 static int diff_node(lua_State *L)
 {
-    static const char *const kinds[] = { NULL, "added", "modified", "deleted" };
     struct diff *diff = check_diff(L, 1);
     uint32_t index = check_node(L, diff);
     const struct sbx_node *node = &diff->layer.tree.nodes[index];
     lua_pushstring(L, sbx_name_of(&diff->layer.tree, index));
     lua_pushinteger(L, node->end);
-    lua_pushstring(L, kinds[node->kind]);
+    lua_pushstring(L, KINDS[node->kind]);
     lua_pushstring(L, sbx_type_name(node->mode ? node->mode : node->host_mode));
     lua_pushboolean(L, (node->flags & (SBX_CONFLICT | SBX_REPLACED)) != 0);
     return 5;
@@ -203,6 +204,55 @@ static int diff_child(lua_State *L)
         }
     }
     return 0;
+}
+
+/* Text that needs escaping goes through the function at index 4. */
+static void add_json_string(lua_State *L, luaL_Buffer *rows, const char *key, const char *text)
+{
+    const char *end = text;
+    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    luaL_addstring(rows, key);
+    if (*end) {
+        lua_pushvalue(L, 4);
+        lua_pushstring(L, text);
+        lua_call(L, 1, 1);
+        luaL_addvalue(rows);
+        return;
+    }
+    luaL_addchar(rows, '"');
+    luaL_addlstring(rows, text, (size_t)(end - text));
+    luaL_addchar(rows, '"');
+}
+
+/* Formatting these in Lua takes twice as long as finding them. */
+static int diff_json(lua_State *L)
+{
+    struct diff *diff = check_diff(L, 1);
+    struct sbx_tree *tree = &diff->layer.tree;
+    uint32_t index = check_node(L, diff);
+    size_t length;
+    const char *project = luaL_checklstring(L, 3, &length);
+    luaL_Buffer rows;
+    length = length == 1 ? 0 : length;
+    luaL_buffinit(L, &rows);
+    for (; index < tree->count && luaL_bufflen(&rows) < 65536; index++) {
+        const struct sbx_node *node = &tree->nodes[index];
+        if (!node->kind || !(node->flags & SBX_SELECTED))
+            continue;
+        const char *path = sbx_path_of(tree, index);
+        add_json_string(L, &rows, ",\n{\"path\": ", path);
+        if (strncmp(path, project, length) == 0 && (!path[length] || path[length] == '/'))
+            add_json_string(L, &rows, ", \"relative\": ", path[length] ? path + length + 1 : ".");
+        add_json_string(L, &rows, ", \"kind\": ", KINDS[node->kind]);
+        add_json_string(L, &rows,
+                        ", \"type\": ", sbx_type_name(node->mode ? node->mode : node->host_mode));
+        luaL_addstring(&rows,
+                       node->flags & (SBX_CONFLICT | SBX_REPLACED) ? ", \"conflict\": true}" : "}");
+    }
+    luaL_pushresult(&rows);
+    lua_pushinteger(L, index);
+    return index < tree->count ? 2 : (lua_pop(L, 1), 1);
 }
 
 static int diff_total(lua_State *L)
@@ -355,25 +405,16 @@ static int diff_write(lua_State *L)
 
 int luaopen_sbx_core_diff(lua_State *L)
 {
-    static const luaL_Reg methods[] = { { "scan", diff_scan },
-                                        { "settle", diff_settle },
-                                        { "discard", diff_discard },
-                                        { "apply", diff_apply },
-                                        { "sweep", diff_sweep },
-                                        { "node", diff_node },
-                                        { "path", diff_path },
-                                        { "details", diff_details },
-                                        { "child", diff_child },
-                                        { "total", diff_total },
-                                        { "find", diff_find },
-                                        { "named", diff_named },
-                                        { "select", diff_select },
-                                        { "selected", diff_selected },
-                                        { "force", diff_force },
-                                        { "read", diff_read },
-                                        { "write", diff_write },
-                                        { "close", diff_close },
-                                        { 0 } };
+    static const luaL_Reg methods[] = { { "scan", diff_scan },         { "json", diff_json },
+                                        { "settle", diff_settle },     { "discard", diff_discard },
+                                        { "apply", diff_apply },       { "sweep", diff_sweep },
+                                        { "node", diff_node },         { "path", diff_path },
+                                        { "details", diff_details },   { "child", diff_child },
+                                        { "total", diff_total },       { "find", diff_find },
+                                        { "named", diff_named },       { "select", diff_select },
+                                        { "selected", diff_selected }, { "force", diff_force },
+                                        { "read", diff_read },         { "write", diff_write },
+                                        { "close", diff_close },       { 0 } };
     static const luaL_Reg functions[] = { { "open", open_diff }, { 0 } };
     sbx_define_class(L, DIFF, methods);
     luaL_newlib(L, functions);

@@ -1,7 +1,9 @@
 /* Work on a layer that leaves the host alone: settling it, and discarding from it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "changes/base.h"
 #include "changes/entry.h"
 #include "changes/layer.h"
@@ -67,15 +69,31 @@ static int prune(struct sides *sides, uint32_t index)
     return 0;
 }
 
+/* While mounted, its mode gives just the rights that we have on the host. At rest it must not stop
+ * rm. */
+static int adjust_stand_in(struct sides *sides, uint32_t index, bool for_run)
+{
+    struct sbx_file entry;
+    mode_t mode = sides->layer->tree.nodes[index].host_mode & (S_ISVTX | S_IRWXG | S_IRWXO);
+    if (sbx_cursor_find(&sides->host, index, &entry) < 0)
+        return -1;
+    for (int right = X_OK; right <= R_OK; right <<= 1)
+        if (!for_run || faccessat(entry.fd, entry.name, right, AT_EACCESS) == 0)
+            mode |= (mode_t)right << 6;
+    int dir = sbx_cursor_enter(&sides->files, index);
+    return dir < 0 ? -1 : chmod(sbx_fd_path(dir, NULL).text, mode);
+}
+
 static int tidy(struct sides *sides, uint32_t index, bool for_run)
 {
     const struct sbx_node *node = &sides->layer->tree.nodes[index];
     if (prune(sides, index) < 0)
         return -1;
+    if (node->flags & SBX_FOREIGN)
+        return adjust_stand_in(sides, index, for_run);
     if (for_run && (node->flags & SBX_LINKED_OUT))
         return make_private(sides, index);
-    if (for_run && sbx_is_merged(node) && !node->kind &&
-        !(node->flags & (SBX_FOREIGN | SBX_HIDDEN)))
+    if (for_run && sbx_is_merged(node) && !node->kind && !(node->flags & SBX_HIDDEN))
         return take_hosts_attributes(sides, index);
     return 0;
 }

@@ -37,7 +37,6 @@ local user = require("sbx.user")
 ---@field checks fun(said: string[])[] what the guard does at the end
 ---@field hook_paths string[]
 ---@field found_project sbx.Project|false
----@field directories table<string, { real: string, links: table<string, string> }> those resolved
 ---@field services sbx.ServiceStart[]
 ---@field places string[] where the command is likely to write
 local Box = {}
@@ -48,7 +47,7 @@ function Box.__index(_, key)
 end
 
 local LISTS = [[rules namespaces limits sockets services layer protected announcements validations
-  preparations endings held own_hosts refused checks hook_paths directories]]
+  preparations endings held own_hosts refused checks hook_paths]]
 local UNSET = "on_disk keeping confined nesting secrets_hidden private found_project"
 
 ---@param cwd string
@@ -74,19 +73,7 @@ function Box:resolve(path)
   if type(path) ~= "string" or path == "" or path:find("\0", 1, true) then
     problem.mistake("a path must be a string, neither empty nor with a NUL")
   end
-  path = paths.expand(path, self.cwd, self.home)
-  -- The lists of secrets have a hundred names in a handful of directories.
-  local directory, name = path:match("^(.+)/([^/]+)$")
-  if not name or name == "." or name == ".." or fs.readlink(path) then
-    return paths.resolve(path)
-  end
-  local known = self.directories[directory]
-  if not known then
-    local real, links = self:resolve(directory)
-    known = { real = real, links = links }
-    self.directories[directory] = known
-  end
-  return paths.join(known.real, name), known.links
+  return paths.resolve(paths.expand(path, self.cwd, self.home), self.home)
 end
 
 ---The rule that makes the mount in which `path` lies.

@@ -26,11 +26,4 @@ function M.encode(value)
   return valid(dkjson.encode(value) --[[@as string]])
 end
 
----Like `encode` for a string, and quicker.
----@param value string
----@return string
-function M.string(value)
-  return value:find("[^ !#-[%]-~]") and valid(dkjson.quotestring(value)) or '"' .. value .. '"'
-end
-
 return M

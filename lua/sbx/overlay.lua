@@ -9,6 +9,7 @@ local user = require("sbx.user")
 ---Where changes go: `live/` gets them under their absolute paths, and `work/` is the kernel's.
 ---@class sbx.Layer
 ---@field directory? string on the host; without it the layer is in memory
+---@field synced? boolean fsync works in it, and it can be mounted again as it is
 ---@field kept? boolean someone will read the changes afterwards
 
 ---Whether a layer can be kept in `directory`, or in memory if that is nil.

@@ -13,14 +13,7 @@ function M.join(directory, name)
   return directory == "/" and "/" .. name or directory .. "/" .. name
 end
 
----@param path string
----@return string? parent nil for "/"
-function M.parent(path)
-  if path ~= "/" then
-    local parent = path:match("^(.*)/")
-    return parent == "" and "/" or parent
-  end
-end
+M.parent = fs.parent
 
 ---@param path string
 ---@return string
@@ -46,24 +39,18 @@ function M.below(path, directory)
   return path == directory and "" or path:sub(directory == "/" and 1 or #directory + 1)
 end
 
----The value that `map` has for `path` or else for its nearest ancestor, and that key.
----@generic T
----@param map table<string, T>
----@param path string?
----@return T?, string?
-function M.nearest(map, path)
-  while path and map[path] == nil do
-    path = M.parent(path)
-  end
-  return map[path], path
-end
+M.nearest = fs.nearest
 
 ---Follows every symlink in an absolute path. What does not exist is kept as it is written.
 ---@param path string may have "." and ".."
+---@param known? string a real path, which is not looked at again
 ---@return string real
 ---@return table<string, string> links the text of each link on the way
-function M.resolve(path)
+function M.resolve(path, known)
   local real, links, followed = "/", {}, 0
+  if known and M.within(path, known) then
+    real, path = known, M.below(path, known)
+  end
   local name, rest = path:match("([^/]+)()")
   while name do
     local step = M.join(real, name)

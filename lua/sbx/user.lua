@@ -40,6 +40,8 @@ for kind, usual in pairs(XDG_DEFAULTS) do
   moved["~" .. usual .. "/"] = M.path_variable("XDG_" .. kind .. "_HOME")
 end
 
+M.has_moved_directories = next(moved) ~= nil
+
 ---Where a path such as "~/.config/x" is, if an XDG variable has moved it.
 ---@param path string
 ---@return string

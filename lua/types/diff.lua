@@ -56,6 +56,13 @@ function Diff:path(node) end
 ---@return integer?
 function Diff:child(node, name) end
 
+---Some of the selected changes as JSON objects, each after a comma.
+---@param first integer
+---@param project string
+---@param quote fun(text: string): string
+---@return string rows, integer? next
+function Diff:json(first, project, quote) end
+
 ---Of the changes at and below a node.
 ---@param node integer
 ---@param only_selected? boolean

@@ -1,4 +1,4 @@
 -- `make bench` runs all of these, and `make bench BENCH=start` one.
-for _, name in ipairs(#arg > 0 and arg or { "start", "work", "changes" }) do
+for _, name in ipairs(#arg > 0 and arg or { "start", "isolate", "work", "changes" }) do
   require("tests.bench." .. name)
 end

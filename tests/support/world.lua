@@ -30,7 +30,8 @@ function World.new(user)
       .. (" && chown -R %d:%d $d/home && echo $d"):format(user.uid, user.uid)
   )
   local base = pipe:read("l")
-  local world = { user = user, base = base, home = base .. "/home", seconds = 120 }
+  local world =
+    { user = user, base = base, home = base .. "/home", seconds = World.in_vm and 120 or 30 }
   world.project, world.is_root = world.home .. "/project", user.uid == 0
   world.env = {
     HOME = world.home,

@@ -44,20 +44,14 @@ end
 
 ---@param changes sbx.Changes
 local function print_changes_json(changes)
-  local quote, separator = require("sbx.json").string, ""
+  local node, started, rows = 0, false, "" ---@type integer?, boolean, string
   io.stdout:write('{"changes": [')
-  for change in changes:each() do
-    io.stdout:write(
-      ('%s\n{"path": %s, %s"kind": "%s", "type": "%s"%s}'):format(
-        separator,
-        quote(change.path),
-        change.relative and '"relative": ' .. quote(change.relative) .. ", " or "",
-        change.kind,
-        change.type,
-        change.conflict and ', "conflict": true' or ""
-      )
-    )
-    separator = ","
+  while node do
+    rows, node = changes.diff:json(node, changes.project, function(words)
+      return require("sbx.json").encode(words)
+    end)
+    io.stdout:write(started and rows or rows:sub(2))
+    started = started or rows ~= ""
   end
   io.stdout:write("]}\n")
 end

@@ -90,7 +90,6 @@ local function begin(box, layer)
   local directory, lock = take_layer(box)
   layer.directory, box.private = directory .. "/.sbx", directory .. "/.sbx/own"
   box.held[#box.held + 1] = lock
-  problem.check(fs.remove_tree(layer.directory .. "/work"))
   local stale = {}
   each_program(box, layer, function(path, copy, ours)
     local theirs = fs.stat(path)
@@ -120,7 +119,7 @@ end
 ---@param box sbx.Box
 ---@param caches string[]
 function M.add(box, caches)
-  local layer = { kept = true }
+  local layer = { kept = true, synced = true }
   if fs.stat(box.home) and box.home ~= "/" then
     box.rules[box.home] = { kind = "overlay", layer = layer, read_only = true }
   end

@@ -48,6 +48,7 @@ local WAYS_OUT =
   CONTAINER_HOST GPG_AGENT_INFO WSL_INTEROP NOTIFY_SOCKET]])
 
 local MAX_NAMED = 4
+local HIDDEN = { kind = "hide", by_default = true }
 
 ---@param name string
 ---@param value string
@@ -98,11 +99,11 @@ local function hide_with_links(box, path)
   if paths.within(box.home, real) or real == "/dev/null" then
     return
   end
-  box.rules[real] = { kind = "hide", by_default = true }
+  box.rules[real] = HIDDEN
   for name, type in pairs(fs.stat(real) and fs.list(real) or {}) do
     local target = type == "symlink" and fs.stat(real .. "/" .. name, true)
     if target and target.type == "file" and target.uid == user.uid then
-      box.rules[box:resolve(real .. "/" .. name)] = { kind = "hide", by_default = true }
+      box.rules[box:resolve(real .. "/" .. name)] = HIDDEN
     end
   end
 end
@@ -121,7 +122,7 @@ local function replace_ssh_directory(box)
   hide_with_links(box, ssh)
   for name, type in pairs(fs.list(ssh) or {}) do
     local path = ssh .. "/" .. name
-    box.rules[ssh].mode = 448
+    box.rules[ssh] = { kind = "hide", by_default = true, mode = 448 }
     if type == "directory" then
       box.rules[path] = { kind = "directory", mode = 448 } -- as for a ControlPath
     elseif
@@ -140,10 +141,23 @@ end
 
 ---@param box sbx.Box
 function M.hide(box)
-  for name in FILES:gmatch("%S+") do
-    local moved = user.relocate("~/" .. name)
-    hide_with_links(box, box.home .. "/" .. name)
-    if moved:sub(1, 1) == "/" then
+  -- Most of these are absent, which one look at each directory shows.
+  local listings, is_moved = {}, user.has_moved_directories
+  for file in FILES:gmatch("%S+") do
+    local folder, name = file:match("^(.-)/?([^/]+)$")
+    local listing = listings[folder]
+    if not listing then
+      local real = box:resolve("~/" .. folder)
+      listing = { real = real, names = fs.list(real) or {} }
+      listings[folder] = listing
+    end
+    if listing.names[name] then
+      hide_with_links(box, paths.join(listing.real, name))
+    else
+      box.rules[paths.join(listing.real, name)] = HIDDEN
+    end
+    local moved = is_moved and user.relocate("~/" .. file)
+    if moved and moved:sub(1, 1) == "/" then
       hide_with_links(box, moved)
     end
   end

@@ -12,6 +12,7 @@ local M = {}
 ---@field at table<string, sbx.Mount> by target
 ---@field branches table<string, table<string, true>> for a directory with mounts below it, the
 ---names that lead to them
+---@field by_device table<integer, sbx.Mount[]>
 ---@field uid integer
 ---@field gid integer
 ---@field privileged boolean
@@ -38,9 +39,11 @@ end
 ---@param host table the fields of sbx.Host but for `at` and `branches`
 ---@return sbx.Host
 function M.new(host)
-  host.at, host.branches = {}, {}
+  host.at, host.branches, host.by_device = {}, {}, {}
   for _, entry in ipairs(host.mounts) do
     host.at[entry.target] = entry
+    host.by_device[entry.device] = host.by_device[entry.device] or {}
+    table.insert(host.by_device[entry.device], entry)
     M.add_branch(host.branches, entry.target)
   end
   return setmetatable(host, Host)
@@ -83,10 +86,13 @@ end
 ---@return string[]
 function Host:aliases(path)
   local own, found = self:mount_of(path), {}
+  if #self.by_device[own.device] == 1 then
+    return found
+  end
   local rest = paths.below(path, own.target)
   local inner = own.root == "/" and rest ~= "" and rest or own.root .. rest
-  for _, other in ipairs(self.mounts) do
-    if other.device == own.device and other ~= own then
+  for _, other in ipairs(self.by_device[own.device]) do
+    if other ~= own then
       local alias = paths.within(other.root, inner) and other.target
         or paths.within(inner, other.root)
           and (other.target == "/" and "" or other.target) .. paths.below(inner, other.root)

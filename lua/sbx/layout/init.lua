@@ -285,7 +285,12 @@ local function adopt_rules(layout, rules)
         layout.hidden[#layout.hidden + 1] = alias
         layout.rules[alias] = rules[alias] or rule
       end
-    elseif MOUNTED[rule.kind] or rule.kind == "show" or rule.kind == "file" then
+    elseif
+      MOUNTED[rule.kind]
+      or rule.kind == "show"
+      or rule.kind == "file"
+      or rule.kind == "open"
+    then
       hosts.add_branch(layout.inhabited, path)
     end
   end

@@ -78,6 +78,7 @@ function Zone:put_whiteout(path)
   end
   local parent = paths.parent(path) --[[@as string]]
   local above = self.layout.host.stat(parent) or self.made[parent] and { type = self.made[parent] }
+  above = above or self.layout.inhabited[parent] and { type = "directory" }
   if not above then
     self:put_whiteout(parent)
   elseif above.type == "directory" and not self.made[path] then
@@ -110,7 +111,7 @@ function Zone:finish()
   end
   if layer then
     step.upper, step.work = self.layout:layer_directories(layer, self.path)
-    step.volatile = layer.directory and true -- or each copy-up waits for the disk
+    step.volatile = layer.directory and not layer.synced or nil -- or each copy-up waits for the disk
   else
     self:put_directory(self.path) -- a read-only overlay needs two layers
   end
