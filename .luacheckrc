@@ -2,6 +2,6 @@ std = "lua54"
 max_line_length = 100
 
 -- StyLua sets the width of code, but not that of the shell scripts that the tests quote.
-files["tests/"] = { std = "+busted", max_line_length = 130 }
+files["tests/"] = { std = "+busted", max_line_length = false }
 -- Stubs for the C modules name arguments that they never use.
 files["lua/types/"] = { unused = false, unused_args = false, max_line_length = 110 }

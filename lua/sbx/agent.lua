@@ -12,7 +12,7 @@ local M = {}
 ---@field install? string how to get it
 ---@field state? string[] directories that it writes, and that last
 ---@field layered? string[] directories whose changes last only for this project's sandboxes
----@field protected? string[] what it would run later outside
+---@field public protected? string[] what it would run later outside
 ---@field fresh? string[] directories that start empty, such as those of its daemon's sockets
 ---@field show? string[] files of its own that are hidden from other agents
 ---@field moved_by? table<string, string> a variable, and the directory that it stands in for
@@ -62,11 +62,8 @@ end
 ---@param box sbx.Box
 local function require_program(agent, box)
   for directory in (agent.program:find("/") and "." or os.getenv("PATH") or ""):gmatch("[^:]+") do
-    if
-      fs.rights(paths.expand(agent.program, paths.expand(directory, box.cwd, box.home), box.home))
-        & 1
-      == 1
-    then
+    local place = paths.expand(directory, box.cwd, box.home)
+    if fs.rights(paths.expand(agent.program, place, box.home)) & 1 == 1 then
       return
     end
   end

@@ -21,7 +21,7 @@ local user = require("sbx.user")
 ---@field on_disk string|false the directory in which a throwaway layer goes
 ---@field command string[]
 ---@field keeping sbx.Keeping|false
----@field protected string[] paths whose changes are never applied
+---@field public protected string[] paths whose changes are never applied
 ---@field announcements (string|fun(): string?)[]
 ---@field recipe string its name or file
 ---@field validations fun()[] run when the description is complete
@@ -32,7 +32,7 @@ local user = require("sbx.user")
 ---@field nesting boolean
 ---@field secrets_hidden boolean
 ---@field own_hosts string[] what an agent needs of the network
----@field private string|false a directory on the host that only this sandbox uses
+---@field own_directory string|false a directory on the host that only this sandbox uses
 ---@field refused table<string, fun(stat: sbx.Stat): boolean> paths to move aside if they appear
 ---@field checks fun(said: string[])[] what the guard does at the end
 ---@field hook_paths string[]
@@ -48,13 +48,14 @@ end
 
 local LISTS = [[rules namespaces limits sockets services layer protected announcements validations
   preparations endings held own_hosts refused checks hook_paths]]
-local UNSET = "on_disk keeping confined nesting secrets_hidden private found_project"
+local UNSET = "on_disk keeping confined nesting secrets_hidden own_directory found_project"
 
 ---@param cwd string
 ---@param command string[]
 ---@param recipe string
 ---@return sbx.Box
 function Box.new(cwd, command, recipe)
+  ---@type table<string, any>
   local box = { cwd = cwd, home = paths.resolve(user.home), command = command, recipe = recipe }
   box.variables, box.places = { IS_SANDBOX = "1" }, { cwd, box.home }
   for name in LISTS:gmatch("%S+") do

@@ -18,7 +18,7 @@ local M = {}
 ---@field options? sbx.Option[] more options
 ---@field configure? fun(box: sbx.Box, args: sbx.Args) runs after that of the recipe it extends
 ---@field command? fun(args: sbx.Args): string[] what to run, if not just the words given
----@field takes_arguments? boolean the first word that is not an option of sbx's starts the command's
+---@field takes_arguments? boolean a word that is no option of sbx's starts the command
 ---@field review? fun(change: sbx.Change, result: { code: integer }): "apply"|"discard"|nil
 
 ---@class sbx.Recipe: sbx.RecipeDefinition

@@ -10,7 +10,7 @@
 ---@field mode? integer
 ---@field host_type? sbx.FileType
 ---@field host_mode? integer
----@field protected boolean
+---@field public protected boolean
 ---@field hidden boolean
 ---@field replaced boolean
 

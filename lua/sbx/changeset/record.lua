@@ -20,7 +20,7 @@ local FORMAT = 1
 ---@field project string
 ---@field command string[]
 ---@field hidden string[]
----@field protected string[]
+---@field public protected string[]
 ---@field overlays string[]
 ---@field notes string[] what was decided for the user about changes on both sides
 ---@field count integer pending changes, when it was last opened

@@ -46,6 +46,7 @@ local function move(changeset, from, to, undo)
   from:close()
   to:close()
   if not moved then
+    message = message or ""
     -- Encrypted directories and project quotas refuse renames. The next try copies.
     changeset.record.copies = changeset.record.copies or code == "EXDEV" or nil
     pcall(M.recover, changeset) -- on a full disk this fails too, and the next `open` does it

@@ -139,6 +139,7 @@ function M.apply(changes, choose, how)
   elseif not count then
     refuse(changes, conflicts or {})
   end
+  ---@cast count integer
   for _, note in ipairs(count > 0 and not how.dialogue and notes or {}) do
     say.note("%s", note)
   end
@@ -156,7 +157,7 @@ function M.apply(changes, choose, how)
       M.command("undo", changeset)
     )
   end
-  return count or 0
+  return count
 end
 
 return M

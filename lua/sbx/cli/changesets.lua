@@ -44,9 +44,10 @@ end
 
 ---@param changes sbx.Changes
 local function print_changes_json(changes)
-  local node, started, rows = 0, false, "" ---@type integer?, boolean, string
+  local node, started = 0, false ---@type integer?, boolean
   io.stdout:write('{"changes": [')
   while node do
+    local rows
     rows, node = changes.diff:json(node, changes.project, function(words)
       return require("sbx.json").encode(words)
     end)

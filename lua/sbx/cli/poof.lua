@@ -42,7 +42,7 @@ function M.main(words, cwd)
     position = position + 1
   end
   local name = words[position]
-  local recipe = require("sbx.recipe").find(COMMANDS[name] and name or "exec", cwd) --[[@as sbx.Recipe]]
+  local recipe = problem.check(require("sbx.recipe").find(COMMANDS[name] and name or "exec", cwd))
   local args, complaint =
     problem.attempt(arguments.parse, recipe, words, position + (COMMANDS[name] and 1 or 0))
   if not args then

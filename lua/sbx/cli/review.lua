@@ -231,6 +231,7 @@ function M.after_run(changeset, ending)
   if record.count > 0 then
     local ok, failure = xpcall(decide, problem.locate, changeset, ending)
     if not ok then
+      ---@cast failure sbx.Problem
       say.failure(failure.message, failure.advice)
       status = status == 0 and 125 or status
     end

@@ -36,7 +36,9 @@ local function report_view(box, launch, verbose)
     end
   end
   if verbose then
-    note("changes go to %s", box.layer.directory or "memory")
+    if box.layer.directory or not box.confined then
+      note("changes go to %s", box.layer.directory or "memory")
+    end
     for _, file in ipairs(launch.cgroup and launch.cgroup.files or {}) do
       note("limits are set in %s", paths.parent(paths.parent(file) --[[@as string]]))
     end

@@ -46,7 +46,7 @@ local function revive(box, directory)
 end
 
 ---@param box sbx.Box
----@return string directory, sbx.Handle lock
+---@return string directory, sbx.Handle? lock
 local function take_layer(box)
   local stem = stem_of(box)
   for number = 1, MAX_LAYERS do
@@ -88,7 +88,7 @@ end
 local function begin(box, layer)
   local began = process.now() - 20000000 -- a file's time lags by a clock tick
   local directory, lock = take_layer(box)
-  layer.directory, box.private = directory .. "/.sbx", directory .. "/.sbx/own"
+  layer.directory, box.own_directory = directory .. "/.sbx", directory .. "/.sbx/own"
   box.held[#box.held + 1] = lock
   local stale = {}
   each_program(box, layer, function(path, copy, ours)

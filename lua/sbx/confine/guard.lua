@@ -84,7 +84,8 @@ function M.start(box, sandbox)
     repeat
       local ended = process.wait(-1, leash, watch:fd())
       for _, event in ipairs(ended and {} or watch:read()) do
-        for _, react in pairs(event.id < 0 and all or { by_watch[event.id .. "/" .. event.name] }) do
+        local lost_some = event.id < 0
+        for _, react in pairs(lost_some and all or { by_watch[event.id .. "/" .. event.name] }) do
           react()
         end
       end

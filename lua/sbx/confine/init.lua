@@ -35,7 +35,8 @@ function Box:confine()
   require("sbx.confine.sockets").explain_engines(self)
 end
 
----Lets a confined command make a sandbox of its own. Root's cannot: it could mount the host's cgroups.
+---Lets a confined command make a sandbox of its own. Not as root, who could then mount the
+---host's cgroups.
 function Box:allow_nesting()
   self.nesting = true
 end

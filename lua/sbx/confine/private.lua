@@ -20,11 +20,12 @@ end
 ---@param box sbx.Box
 ---@param path string a real file
 ---@param lasting? boolean keep the sandbox's edits until the host's file changes
----@return string copy on the host, string text of the host's file
+---@return string copy on the host
+---@return string text of the host's file
 function M.copy(box, path, lasting)
   local name = ("%016x-%s"):format(paths.digest(path), paths.name(path))
   local text = problem.check(fs.read(path))
-  local directory = box.private or problem.mistake("private copies need box:caches")
+  local directory = box.own_directory or problem.mistake("private copies need box:caches")
   local copy, seed = directory .. "/" .. name, directory .. "-" .. name
   if not box.rules[INSIDE] then
     paths.make_private(directory)

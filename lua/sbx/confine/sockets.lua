@@ -80,19 +80,17 @@ function M.allow_engine(box, name)
 end
 
 local EXPLANATIONS = {
-  docker = "start it with --allow-docker",
-  podman = "start it with --allow-podman",
-  virsh = "start it with --allow-socket /run/libvirt/libvirt-sock",
+  docker = "start sbx with --allow-docker",
+  podman = "start sbx with --allow-podman",
+  virsh = "start sbx with --allow-socket /run/libvirt/libvirt-sock",
 }
 
 ---Puts programs first on PATH that say why these commands cannot work.
 ---@param box sbx.Box
 function M.explain_engines(box)
   for name, way in pairs(EXPLANATIONS) do
-    local words = ("%s: its socket would lead out of this sandbox, so sbx hides it. To allow that, %s."):format(
-      name,
-      way
-    )
+    local words = ("%s: sbx hides its socket, which leads out of the sandbox;"):format(name)
+      .. (" to allow it, %s."):format(way)
     local script = ("#!/bin/sh\necho '%s' >&2\nexit 1\n"):format(words)
     box.rules["/run/sbx/bin/" .. name] = { kind = "file", text = script, mode = 365 }
   end

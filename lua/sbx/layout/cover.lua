@@ -142,7 +142,7 @@ function Cover:directory(zone, path, mount, stat)
   end
 end
 
----@param zone sbx.Zone the one above; nil at the top
+---@param zone any the sbx.Zone above; nil at the top
 ---@param path string
 ---@param mount sbx.Mount the one that has `path`
 ---@param listed_type string
@@ -187,5 +187,5 @@ end
 return function(layout, path, rule)
   local cover =
     setmetatable({ layout = layout, host = layout.host, rule = rule, top = path }, Cover)
-  cover:entry(nil --[[@as any]], path, layout.host:mount_of(path), "directory")
+  cover:entry(nil, path, layout.host:mount_of(path), "directory")
 end

@@ -172,8 +172,10 @@ function PLACE.open(layout, above, path, rule)
   if above.kind == "bind" and not above.step.read_only then
     return -- the user has asked for writes here to go through
   elseif not shared then
-    return host.stat(path)
-      and PLACE.overlay(layout, above, path, { kind = "overlay", layer = rule.layer })
+    if host.stat(path) then
+      PLACE.overlay(layout, above, path, { kind = "overlay", layer = rule.layer })
+    end
+    return
   elseif not host.stat(path) then
     above:put_directory(path)
   end

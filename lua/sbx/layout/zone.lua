@@ -111,7 +111,7 @@ function Zone:finish()
   end
   if layer then
     step.upper, step.work = self.layout:layer_directories(layer, self.path)
-    step.volatile = layer.directory and not layer.synced or nil -- or each copy-up waits for the disk
+    step.volatile = layer.directory and not layer.synced or nil -- or each copy-up syncs
   else
     self:put_directory(self.path) -- a read-only overlay needs two layers
   end

@@ -98,7 +98,7 @@ end
 ---@return sbx.Change?
 function Changes:change(node)
   local _, _, kind, type, conflict = self.diff:node(node)
-  local path = kind and self.diff:path(node)
+  local path = kind and self.diff:path(node) or ""
   return kind
     and {
       path = path,

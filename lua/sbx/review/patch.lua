@@ -67,7 +67,7 @@ function Batch:add(node, name)
     if type == "file" or type == "symlink" then
       local bytes, message = diff:read(node, side, MAX_FILE)
       if not bytes or #name > MAX_PATH then
-        return message or "its path is too long: " .. name:sub(1, 80)
+        return message or ("its path is too long: " .. name:sub(1, 80))
       end
       local mode = type == "file" and details[side == "host" and "host_mode" or "mode"]
       versions[("%s/%s/%s"):format(self.git.directory, folder, name)] =

@@ -129,6 +129,7 @@ local function judge_index(repository, node, host_moved)
     return nil
   end
   local project = require("sbx.project").find(changes.changeset.record.cwd)
+  ---@type string|false|nil
   local base = project.git == paths.parent(diff:path(node))
     and staged(fs.read(changes.changeset:own("index"), 256 << 20))
   local _, head = repository:host_head()
