@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "net/relay.h"
 #include "net/socket.h"
 
 #define SOCKET "sbx.Socket"
@@ -151,7 +152,7 @@ static int socket_fd(lua_State *L)
 
 static int socket_reset(lua_State *L)
 {
-    sbx_socket_reset(luaL_checkudata(L, 1, SOCKET));
+    sbx_reset_connection(luaL_checkudata(L, 1, SOCKET));
     return 0;
 }
 

@@ -98,14 +98,16 @@ static int add_address(int netlink, struct in_addr address)
     return ask_kernel(netlink, &request.header, sizeof request);
 }
 
-/* ip route add local default dev lo */
-static int add_route(int netlink)
+/* ip route add local default dev lo src SOURCE */
+static int add_route(int netlink, struct in_addr source)
 {
     struct {
         struct nlmsghdr header;
         struct rtmsg message;
-        struct rtattr attribute;
+        struct rtattr device_attribute;
         int device;
+        struct rtattr source_attribute;
+        struct in_addr source;
     } request = { { .nlmsg_type = RTM_NEWROUTE },
                   { .rtm_family = AF_INET,
                     .rtm_table = RT_TABLE_LOCAL,
@@ -113,25 +115,31 @@ static int add_route(int netlink)
                     .rtm_scope = RT_SCOPE_HOST,
                     .rtm_type = RTN_LOCAL },
                   { RTA_LENGTH(sizeof(int)), RTA_OIF },
-                  LOOPBACK_INDEX };
+                  LOOPBACK_INDEX,
+                  { RTA_LENGTH(sizeof source), RTA_PREFSRC },
+                  source };
     return ask_kernel(netlink, &request.header, sizeof request);
 }
 
-/* The answer to a SYN for a closed port is the one reset whose sequence number is 0. */
-static int keep_only_refusals(int raw)
+/*
+ * The answer to a SYN for a closed port is the one reset whose sequence number is 0. Bound to the
+ * route's source, the socket neither sees nor slows the traffic of 127.0.0.0/8.
+ */
+static int keep_only_refusals(int raw, struct in_addr source)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, 0),
         BPF_STMT(BPF_LD | BPF_B | BPF_IND, 13), /* TCP flags */
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_RST | TH_ACK, 0, 5),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_RST | TH_ACK, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_IND, 4), /* sequence number */
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 3),
-        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, 12), /* first byte of the source address */
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IN_LOOPBACKNET, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, 128),
         BPF_STMT(BPF_RET | BPF_K, 0),
     };
     struct sock_fprog program = { SBX_COUNT(code), code };
+    struct sockaddr_in own = { .sin_family = AF_INET, .sin_addr = source };
+    if (bind(raw, (struct sockaddr *)&own, sizeof own) < 0)
+        return -1;
     return setsockopt(raw, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program);
 }
 
@@ -143,11 +151,11 @@ int sbx_interior_capture(const struct sbx_interior *interior, const char *addres
         return sbx_fail(err, EINVAL, "give the sandbox the address %s", address);
     sbx_autoclose int netlink =
         sbx_interior_socket(interior, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (netlink < 0 || add_address(netlink, own) < 0 || add_route(netlink) < 0)
+    if (netlink < 0 || add_address(netlink, own) < 0 || add_route(netlink, own) < 0)
         return sbx_fail(err, errno, "route the sandbox's addresses to its loopback");
     sbx_autoclose int raw = sbx_interior_socket(
         interior, AF_INET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP);
-    if (raw < 0 || keep_only_refusals(raw) < 0)
+    if (raw < 0 || keep_only_refusals(raw, own) < 0)
         return sbx_fail(err, errno, "watch for refused connections");
     return sbx_take_fd(&raw);
 }

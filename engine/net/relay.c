@@ -1,25 +1,36 @@
 #include "net/relay.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
-#include "net/socket.h"
 
 enum {
     ROUNDS_IN_A_TURN = 8,
+    BRISK_GAP = 60 * 1000, /* nanoseconds */
 };
 static const uint32_t JOINED_EVENTS = EPOLLIN | EPOLLOUT | EPOLLET;
 
 int sbx_relay_open(struct sbx_relay *relay, struct sbx_error *err)
 {
     relay->pairs = relay->sending = 0;
+    relay->brisk = false;
     memset(relay->ends, 0, sizeof relay->ends);
     relay->epoll = epoll_create1(EPOLL_CLOEXEC);
     return relay->epoll < 0 ? sbx_fail(err, errno, "make an epoll instance") : 0;
+}
+
+void sbx_reset_connection(int *fd)
+{
+    static const struct linger at_once = { .l_onoff = 1 };
+    if (*fd >= 0)
+        (void)setsockopt(*fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    sbx_close(fd);
 }
 
 static int subscribe(struct sbx_relay *relay, int fd, uint32_t events)
@@ -38,22 +49,6 @@ int sbx_relay_watch(struct sbx_relay *relay, int fd, bool writing, struct sbx_er
 {
     if (subscribe(relay, fd, (writing ? EPOLLOUT : EPOLLIN) | EPOLLONESHOT) < 0)
         return sbx_fail(err, errno, "watch a descriptor");
-    return 0;
-}
-
-int sbx_relay_join(struct sbx_relay *relay, int inner, int outer, bool muted, struct sbx_error *err)
-{
-    if (subscribe(relay, inner, JOINED_EVENTS) < 0 || subscribe(relay, outer, JOINED_EVENTS) < 0) {
-        int result = sbx_fail(err, errno, "relay a connection");
-        sbx_socket_reset(&inner);
-        sbx_socket_reset(&outer);
-        return result;
-    }
-    relay->ends[inner] =
-        (struct sbx_relay_end){ .peer = outer, .joined = true, .inner = true, .muted = muted };
-    relay->ends[outer] = (struct sbx_relay_end){ .peer = inner, .joined = true };
-    relay->pairs++;
-    relay->sending++;
     return 0;
 }
 
@@ -82,7 +77,7 @@ static bool move_bytes(struct sbx_relay *relay, int from)
         stop_reading(relay, from);
         if (count < 0)
             mark_broken(relay, from);
-        else if (!end->broken)
+        else if (!end->broken && !relay->ends[end->peer].drained) /* or closing will say it */
             (void)shutdown(end->peer, SHUT_WR);
         return false;
     }
@@ -116,7 +111,7 @@ static void part(struct sbx_relay *relay, int fd, bool reset)
     for (size_t i = 0; i < SBX_COUNT(fds); i++) {
         stop_reading(relay, fds[i]);
         relay->ends[fds[i]].joined = false;
-        (reset ? sbx_socket_reset : sbx_close)(&fds[i]);
+        (reset ? sbx_reset_connection : sbx_close)(&fds[i]);
     }
     relay->pairs--;
 }
@@ -134,10 +129,46 @@ static void serve(struct sbx_relay *relay, int fd, uint32_t events)
         part(relay, fd, end->broken || peer->broken);
 }
 
+int sbx_relay_join(struct sbx_relay *relay, int inner, int outer, bool muted, struct sbx_error *err)
+{
+    if (inner >= SBX_RELAY_FDS || outer >= SBX_RELAY_FDS) {
+        sbx_reset_connection(&inner);
+        sbx_reset_connection(&outer);
+        return sbx_fail(err, EMFILE, "relay a connection");
+    }
+    relay->ends[inner] =
+        (struct sbx_relay_end){ .peer = outer, .joined = true, .inner = true, .muted = muted };
+    relay->ends[outer] = (struct sbx_relay_end){ .peer = inner, .joined = true };
+    relay->pairs++;
+    relay->sending++;
+    (void)move_bytes(relay, inner); /* the request is usually here, and the server awake */
+    if (subscribe(relay, inner, JOINED_EVENTS) < 0 || subscribe(relay, outer, JOINED_EVENTS) < 0) {
+        int result = sbx_fail(err, errno, "relay a connection");
+        part(relay, inner, true);
+        return result;
+    }
+    return 0;
+}
+
+/* On loopback the next event is often nearer than the cost of going to sleep and being woken. */
+static int await_events(struct sbx_relay *relay, struct epoll_event *events, int milliseconds)
+{
+    int64_t start = sbx_now(CLOCK_MONOTONIC);
+    int count = 0;
+    while (relay->brisk && milliseconds != 0 && sbx_now(CLOCK_MONOTONIC) - start < BRISK_GAP) {
+        if ((count = epoll_wait(relay->epoll, events, SBX_RELAY_BATCH, 0)) != 0)
+            return count;
+        (void)sched_yield();
+    }
+    count = epoll_wait(relay->epoll, events, SBX_RELAY_BATCH, milliseconds);
+    relay->brisk = sbx_now(CLOCK_MONOTONIC) - start < BRISK_GAP;
+    return count;
+}
+
 int sbx_relay_step(struct sbx_relay *relay, int milliseconds, int ready[SBX_RELAY_BATCH])
 {
     struct epoll_event events[SBX_RELAY_BATCH];
-    int count = epoll_wait(relay->epoll, events, SBX_RELAY_BATCH, milliseconds), reported = 0;
+    int count = await_events(relay, events, milliseconds), reported = 0;
     for (int i = 0; i < count; i++) {
         int fd = events[i].data.fd;
         if (relay->ends[fd].joined)

@@ -30,6 +30,7 @@ struct sbx_relay {
     int epoll; /* -1 when closed */
     int pairs;
     int sending; /* pairs whose inner end has not been drained */
+    bool brisk;  /* the last wait was very short */
     struct sbx_relay_end ends[SBX_RELAY_FDS];
     char buffer[256 * 1024];
 };
@@ -45,6 +46,9 @@ int sbx_relay_watch(struct sbx_relay *relay, int fd, bool writing, struct sbx_er
 
 /* Waits for one batch of events and serves it. Returns how many watched descriptors are READY. */
 int sbx_relay_step(struct sbx_relay *relay, int milliseconds, int ready[SBX_RELAY_BATCH]);
+
+/* Closes *FD so that its peer sees a failure, and not the end of the data. */
+void sbx_reset_connection(int *fd);
 
 /* Resets the connections that remain. */
 void sbx_relay_close(struct sbx_relay *relay);

@@ -122,11 +122,3 @@ int sbx_socket_progress(int fd)
         return -errno;
     return -code;
 }
-
-void sbx_socket_reset(int *fd)
-{
-    static const struct linger at_once = { .l_onoff = 1 };
-    if (*fd >= 0)
-        (void)setsockopt(*fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    sbx_close(fd);
-}

@@ -21,7 +21,4 @@ int sbx_socket_connect(const struct sbx_interior *interior, const char *address,
 /* Returns 0 once FD is connected, -EAGAIN until then, or why it never will be. */
 int sbx_socket_progress(int fd);
 
-/* Closes *FD so that its peer sees a failure, and not the end of the data. */
-void sbx_socket_reset(int *fd);
-
 #endif

@@ -42,12 +42,12 @@ local WITHHELD = [[ACCESS_KEY_ID SECRET_ACCESS_KEY SESSION_TOKEN SECURITY_TOKEN 
 local function answer(loop, minters, socket)
   local request = loop:read_until(socket, "\n", 64, net.clock() + REQUEST_SECONDS)
   local minter = minters[tonumber(request or "")]
-  local credentials, failure = nil, "this sandbox was not given that AWS profile"
+  local credentials, failure
   if minter then
     credentials, failure = minter:credentials()
   end
   local line = credentials and '{"Version":1,' .. json.encode(credentials):sub(2)
-    or text.printable(failure or "")
+    or text.printable(failure or "this sandbox was not given that AWS profile")
   loop:write(socket, line .. "\n", net.clock() + REQUEST_SECONDS)
   socket:close()
 end
@@ -80,9 +80,8 @@ end
 ---@return string
 local function own_program(box)
   local is_sbx = package.loaded["sbx.cli.main"] ~= nil -- or else we are a library in some other
-  return box:resolve(
-    is_sbx and fs.readlink("/proc/self/exe") or Tool.find(box, "sbx", "the AWS broker").path
-  )
+  local path = is_sbx and fs.readlink("/proc/self/exe")
+  return (box:resolve(path or Tool.find(box, "sbx", "the AWS broker").path))
 end
 
 ---@param box sbx.Box

@@ -147,7 +147,7 @@ function Minter:assume(hop, caller)
   for _, key in ipairs({ "AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration" }) do
     credentials[key] = type(given) == "table" and given[key]
     if type(credentials[key]) ~= "string" or not credentials[key]:find("^[!-~]+$") then
-      return nil, failure or "aws gave no " .. key
+      return nil, failure or ("aws gave no " .. key)
     end
   end
   return credentials

@@ -22,8 +22,9 @@ function M.names(given, what)
   for index, name in ipairs(type(given) == "table" and given or { given }) do
     if type(name) ~= "string" then
       problem.mistake("%s must be a string or a list of strings", what)
+    else
+      list[index] = name:match("^%s*(.*%S)") or name
     end
-    list[index] = name:match("^%s*(.*%S)") or name
   end
   return list
 end

@@ -4,7 +4,6 @@ local Gateway = require("sbx.network.gateway")
 local Loop = require("sbx.network.loop")
 local fs = require("sbx.core.fs")
 local net = require("sbx.core.net")
-local paths = require("sbx.path")
 local problem = require("sbx.problem")
 
 local M = {}
@@ -40,17 +39,11 @@ end
 ---@return table<sbx.Socket, integer> ports the sandbox's, by listener
 local function open_published(network, shared)
   local ports = {}
-  for _, outer in ipairs(paths.sorted(network.published)) do
-    if not shared or network.published[outer] ~= outer then
+  for outer, inner in pairs(network.published) do
+    if not shared or inner ~= outer then
       local listener, message = net.listen(Gateway.LOOPBACK[1], outer)
-      if not listener then
-        problem.raise(
-          "%s; choose another with --publish HOST_PORT:%d",
-          message,
-          network.published[outer]
-        )
-      end
-      ports[listener] = network.published[outer]
+      local advice = "%s; choose another with --publish HOST_PORT:%d"
+      ports[listener or problem.raise(advice, message, inner)] = inner
     end
   end
   return ports
