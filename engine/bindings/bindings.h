@@ -22,6 +22,7 @@ int luaopen_sbx_core_diff(lua_State *L);
 int luaopen_sbx_core_fs(lua_State *L);
 int luaopen_sbx_core_janitor(lua_State *L);
 int luaopen_sbx_core_mount(lua_State *L);
+int luaopen_sbx_core_net(lua_State *L);
 int luaopen_sbx_core_overlay(lua_State *L);
 int luaopen_sbx_core_process(lua_State *L);
 int luaopen_sbx_core_service(lua_State *L);

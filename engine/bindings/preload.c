@@ -42,6 +42,7 @@ void sbx_preload(lua_State *L)
         { "sbx.core.fs", luaopen_sbx_core_fs },
         { "sbx.core.janitor", luaopen_sbx_core_janitor },
         { "sbx.core.mount", luaopen_sbx_core_mount },
+        { "sbx.core.net", luaopen_sbx_core_net },
         { "sbx.core.overlay", luaopen_sbx_core_overlay },
         { "sbx.core.process", luaopen_sbx_core_process },
         { "sbx.core.service", luaopen_sbx_core_service },

@@ -21,6 +21,8 @@ local user = require("sbx.user")
 ---@field on_disk string|false the directory in which a throwaway layer goes
 ---@field services sbx.ServiceStart[]
 ---@field places string[] where the command is likely to write
+---@field own_hosts string[] patterns that are added to any allow-list
+---@field offline boolean --no-network was given, which overrides an allow-list
 local Box = {}
 
 ---@param key string
@@ -44,6 +46,8 @@ function Box.new(cwd)
     layer = {},
     on_disk = false,
     places = { cwd, home },
+    own_hosts = {},
+    offline = false,
   }, Box)
 end
 
@@ -176,6 +180,36 @@ end
 ---@param start sbx.ServiceStart
 function Box:service(start)
   self.services[#self.services + 1] = start
+end
+
+---Lets commands reach these hosts, and none that is not allowed.
+---@param hosts string|sbx.HostDecider a pattern as for --allow-host, or a function that decides
+---@param ports? integer[] those that a function is asked about; 443 and 80 by default
+function Box:allow_host(hosts, ports)
+  require("sbx.network").restrict(self):add(hosts, ports)
+end
+
+---Puts the allow-list in force, though it may hold no more than `own_hosts`.
+function Box:allow_own_hosts()
+  require("sbx.network").restrict(self)
+end
+
+---Makes a port of the sandbox's loopback reachable on the host's.
+---@param port integer|string or "HOST_PORT:PORT"
+function Box:publish(port)
+  require("sbx.network").publish(self, port)
+end
+
+---Lets commands read from Kubernetes clusters, with no credentials inside.
+---@param contexts? string|string[] the current one by default
+function Box:kubernetes(contexts)
+  require("sbx.brokers.kubernetes").add(self, contexts)
+end
+
+---Gives commands read-only AWS credentials, made outside from the user's own.
+---@param settings sbx.AwsSettings
+function Box:aws(settings)
+  require("sbx.brokers.aws").add(self, settings)
 end
 
 local LIMIT_READERS = { timeout = "duration", memory = "size", pids = "count", cpus = "cpus" }

@@ -1,4 +1,5 @@
 ---The options that every recipe takes: one table for parsing, for help and for their effect.
+local network = require("sbx.network.options")
 local problem = require("sbx.problem")
 
 local M = {}
@@ -90,9 +91,12 @@ M.common = {
     name = "no-network",
     effect = function(box)
       box:unshare("network")
+      box.offline = true
     end,
     help = "Give it only a loopback of its own",
   },
+  network.common[1],
+  network.common[2],
   {
     name = "allow-socket",
     value = "PATH",

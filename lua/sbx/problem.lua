@@ -21,6 +21,7 @@ function M.throw(problem)
 end
 
 ---@param format string
+---@return any never
 function M.raise(format, ...)
   M.throw({ message = format:format(...) })
 end

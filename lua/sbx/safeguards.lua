@@ -17,6 +17,7 @@ local function writes_through(box, path)
   end
   return rule ~= nil and rule.kind == "bind" and not rule.read_only
 end
+M.writes_through = writes_through
 
 ---@param box sbx.Box
 ---@param path string

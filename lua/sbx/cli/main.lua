@@ -22,6 +22,8 @@ local function dispatch(words, statuses)
     return MISUSED
   elseif first == "-V" or first == "--version" then
     return require("sbx.cli.help").version()
+  elseif first == "--aws-credentials" then -- the credential_process of a sandbox with that broker
+    return require("sbx.brokers.aws_client").main(words[2])
   end
   local position = first == "recipe" and 2 or 1
   local name = words[position]
