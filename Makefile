@@ -20,7 +20,7 @@ MODULES := $(sort $(shell find lua/sbx recipes -name '*.lua'))
 HELPERS := $(patsubst tests/support/%.c,$(BUILD)/helpers/%,$(wildcard tests/support/*.c))
 
 .DELETE_ON_ERROR:
-.PHONY: all setup demo helpers sanitized test test-vm test-sanitized bench lint print-cflags clean
+.PHONY: all setup demo helpers sanitized test test-vm test-sanitized test-brokers fuzz bench lint print-cflags clean
 
 all: $(BUILD)/sbx $(BUILD)/sbx.so
 
@@ -64,7 +64,8 @@ sanitized: | $(AFTER_SETUP)
 
 setup:
 	scripts/setup build $(if $(filter test% bench,$(MAKECMDGOALS)),test) \
-		$(if $(filter test-vm,$(MAKECMDGOALS)),vm) $(if $(filter lint,$(MAKECMDGOALS)),lint)
+		$(if $(filter test-vm,$(MAKECMDGOALS)),vm) $(if $(filter lint,$(MAKECMDGOALS)),lint) \
+		$(if $(filter test-brokers,$(MAKECMDGOALS)),brokers) $(filter fuzz,$(MAKECMDGOALS))
 
 demo: all
 	@scripts/demo $(BUILD)/sbx
@@ -77,6 +78,12 @@ test-vm: all helpers
 
 test-sanitized: all sanitized helpers
 	tests/run $(BUILD)/sanitized/sbx $(SPECS)
+
+test-brokers: all helpers
+	tests/run $(BUILD)/sbx --pattern=_check tests/brokers
+
+fuzz: all
+	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)
 
 bench: all helpers
 	tests/run --bench $(BUILD)/sbx $(BENCH)

@@ -1,4 +1,4 @@
 -- `make bench` runs all of these, and `make bench BENCH=start` one.
-for _, name in ipairs(#arg > 0 and arg or { "start", "work" }) do
+for _, name in ipairs(#arg > 0 and arg or { "start", "work", "network" }) do
   require("tests.bench." .. name)
 end
