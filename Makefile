@@ -20,7 +20,8 @@ MODULES := $(sort $(shell find lua/sbx recipes -name '*.lua'))
 HELPERS := $(patsubst tests/support/%.c,$(BUILD)/helpers/%,$(wildcard tests/support/*.c))
 
 .DELETE_ON_ERROR:
-.PHONY: all setup demo helpers sanitized test test-vm test-sanitized test-agents bench lint print-cflags clean
+.PHONY: all setup demo helpers sanitized test test-vm test-sanitized test-agents test-brokers
+.PHONY: fuzz bench lint print-cflags clean
 
 all: $(BUILD)/sbx $(BUILD)/sbx.so
 
@@ -64,7 +65,8 @@ sanitized: | $(AFTER_SETUP)
 
 setup:
 	scripts/setup build $(if $(filter test% bench,$(MAKECMDGOALS)),test) \
-		$(if $(filter test-vm,$(MAKECMDGOALS)),vm) $(if $(filter lint,$(MAKECMDGOALS)),lint)
+		$(if $(filter test-vm,$(MAKECMDGOALS)),vm) $(if $(filter lint,$(MAKECMDGOALS)),lint) \
+		$(if $(filter test-brokers,$(MAKECMDGOALS)),brokers) $(filter fuzz,$(MAKECMDGOALS))
 
 demo: all
 	@scripts/demo $(BUILD)/sbx
@@ -81,6 +83,12 @@ test-sanitized: all sanitized helpers
 test-agents: all helpers
 	tests/agents/install
 	tests/run $(BUILD)/sbx tests/agents/real.lua $(SPECS)
+
+test-brokers: all helpers
+	tests/run $(BUILD)/sbx --pattern=_check tests/brokers
+
+fuzz: all
+	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)
 
 bench: all helpers
 	tests/run --bench $(BUILD)/sbx $(BENCH)

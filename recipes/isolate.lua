@@ -6,6 +6,7 @@ local options = {
   { name = "allow-git-settings", help = "Let it change git's hooks and all of its settings" },
   table.unpack(sbx.changeset_options),
 }
+table.move(sbx.broker_options, 1, #sbx.broker_options, #options + 1, options)
 
 return sbx.recipe({
   summary = "Run a command that can change only the project",
@@ -26,12 +27,21 @@ return sbx.recipe({
       "~/.local",
       "~/.npm",
       "~/.bun",
+      "~/.cargo",
+      "~/go",
       "~/.m2",
-      os.getenv("CARGO_HOME") or "~/.cargo",
-      os.getenv("GRADLE_USER_HOME") or "~/.gradle",
-      (os.getenv("GOPATH") or ""):match("[^:]+") or "~/go",
-      os.getenv("XDG_CACHE_HOME"),
+      "~/.gradle",
     })
+    for name in
+      ("CARGO_HOME GOPATH GRADLE_USER_HOME XDG_CACHE_HOME XDG_DATA_HOME XDG_STATE_HOME"):gmatch(
+        "%S+"
+      )
+    do
+      local moved = (os.getenv(name) or ""):match("^/[^:]*")
+      if moved then
+        box:caches({ moved })
+      end
+    end
 
     local review = (args.review or args.name or args.upper or args.apply) ~= nil
     box:open_project({ review = review, git_settings = args.allow_git_settings })
@@ -41,5 +51,6 @@ return sbx.recipe({
 
     box:hide_secrets()
     box:ssh(not args.no_ssh_agent)
+    sbx.broker_options.configure(box, args)
   end,
 })

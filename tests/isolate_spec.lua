@@ -43,6 +43,32 @@ World.each_user("isolate", function(w)
     end)
   end
 
+  it("makes a cache that is absent, and shows what the host puts there later", function()
+    local out = w:sh(
+      [[export CARGO_HOME= XDG_DATA_HOME=~/data; mkdir -p ~/data ~/.local
+      sbx isolate mkdir -p ~/.npm/a ~/data/a ~/.local/lib/a; mkdir -p ~/.local/lib/b; sbx isolate ls ~/.local/lib]],
+      "mkdir ~/mnt; mount -t tmpfs none ~/mnt"
+    )
+    assert.equal("a\nb\n", out)
+  end)
+
+  it("does not mask a secret that git tracks in the project", function()
+    local _, err = w:sh(
+      [[git init -q .; mkdir aws; echo 1 | tee npmrc aws/config >aws/credentials; git add npmrc aws/config
+      ln -s project/npmrc ~/.npmrc; ln -s project/aws ~/.aws; sbx isolate sh -ec 'git diff --exit-code; test ! -s ~/.aws/credentials']]
+    )
+    assert.matches("npmrc stays visible", err)
+  end)
+
+  it("drops nothing that a review should hold", function()
+    w:fails(125, "--review needs a project of its own", "sbx isolate --review --writable . true")
+    w:fails(
+      1,
+      "Read-only",
+      "mkdir ~/.ssh; touch ~/.ssh/{id,config}; sbx run --hide-secrets touch ~/.ssh/new"
+    )
+  end)
+
   it("gives a second sandbox another layer", function()
     local out = w:sh(
       [[read -r _ < <(exec sbx isolate sh -c 'touch ~/.npm/first; echo; exec sleep 99'); trap "kill $!" EXIT
@@ -53,7 +79,7 @@ World.each_user("isolate", function(w)
 
   it("does not let an old copy shadow a program that the host has upgraded", function()
     local out = w:sh(
-      [[sbx isolate sh -c 'echo old >~/.local/bin/tool'
+      [[sbx isolate sh -c 'mkdir ~/.local/bin; echo old >~/.local/bin/tool'
       mkdir -p ~/.local/bin; echo new | tee ~/.local/bin/other >~/.local/bin/tool; sbx isolate cat ~/.local/bin/{tool,other}]]
     )
     assert.equal("new\nnew\n", out)
@@ -211,6 +237,16 @@ World.each_user("git under isolate", function(w)
     assert.equal("kept\n", out)
   end)
 
+  it("protects a repository below the top, and a rebase's list of commands", function()
+    local out = w:sh(
+      TRY
+        .. [[git init -q vendor/lib; sbx isolate bash -c 'try "touch vendor/lib/.git/hooks/x"
+      git -C vendor/lib config core.pager x; mkdir .git/rebase-merge; echo exec x >.git/rebase-merge/git-rebase-todo'
+      test ! -e .git/rebase-merge/git-rebase-todo; git -C vendor/lib config core.pager || true]]
+    )
+    assert.equal("", out)
+  end)
+
   it("still protects the configuration after the host rewrites it", function()
     local out = w:sh([[(await ready; git config user.name host; touch go) &
       sbx isolate sh -c 'touch ready; until [ -e go -a -L .git/config ]; do sleep 0.01; done; git config core.pager x'
@@ -298,6 +334,16 @@ World.each_user("agent recipes", function(w)
       assert.matches("`sbx claude --review`", select(2, w:sh("sbx run claude true")), 1, true)
     end
   )
+
+  it("protect a script that the settings name", function()
+    install("claude")
+    w:fails(
+      1,
+      "Read-only",
+      [[mkdir ~/.claude; touch ~/.claude/line.sh
+      echo '{"statusLine": {"command": "~/.claude/line.sh"}}' >~/.claude/settings.json; sbx claude 'touch ~/.claude/line.sh']]
+    )
+  end)
 
   it("can be added with one file", function()
     install("mine")

@@ -188,6 +188,32 @@ print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]
     assert.equal("2\nhost\nmore\n750\n", (w:sh("cat d/f d/g; stat -c %a d")))
   end)
 
+  it("joins a directory that both sides have made", function()
+    assert.equal(
+      "a\nb\n",
+      (w:sh("sbx run sh -c 'mkdir out; touch out/a'; mkdir out; touch out/b; sbx apply; ls out"))
+    )
+  end)
+
+  it("undoes one apply after another", function()
+    local script =
+      'echo 0 >f; for n in 1 2; do sbx run --apply sh -c "echo $n >>f"; sleep 0.02; done'
+    assert.equal("0\n", (w:sh(script .. "; sbx undo; sbx undo; cat f")))
+    w:fails(
+      1,
+      "Drop that first",
+      "sbx run --name n --apply sh -c 'echo 1 >f'; sbx run --name n sh -c 'echo 2 >f'; sbx undo n"
+    )
+  end)
+
+  it("marks what runs later also behind a link or an XDG variable", function()
+    local out = w:sh(
+      [[touch ~/dot; ln -s dot ~/.bashrc; export XDG_CONFIG_HOME=~/cfg; mkdir -p ~/cfg/autostart
+      sbx run sh -c 'echo x >>~/.bashrc; touch ~/cfg/autostart/x'; sbx status | grep -c 'runs later']]
+    )
+    assert.equal("2\n", out)
+  end)
+
   it("refuses an undo over the host's later work, which --force keeps as pending", function()
     w:sh("echo 1 >f; sbx run --apply sh -c 'echo 2 >f; mkdir d; touch d/a'; echo 3 >f; touch d/b")
     assert.matches(
@@ -370,6 +396,45 @@ World.each_user("a repository in a changeset", function(w)
     )
     w:fails(1, "--force will not help", "sbx apply gone --force")
     assert.equal("first inside later\n", (w:sh("sbx undo c; " .. CHECK)))
+  end)
+
+  it("advances a branch that the host has only packed", function()
+    assert.equal(
+      "inside\n",
+      (w:sh(COMMIT .. "git gc -q; sbx apply; git status -s; git log -1 --format=%s"))
+    )
+  end)
+
+  it("keeps the stashes of both sides", function()
+    local out = w:sh(
+      [[sbx run sh -c 'for n in 1 2; do echo $n >>a; git stash -qm in$n; done'
+      echo out >b; git stash -qm out; sbx apply; git stash list --format=%s | sed 's/.* //'; git stash pop -q]]
+    )
+    assert.equal("in2\nin1\nout\n", out)
+  end)
+
+  it("respects the branch that the host is on", function()
+    local out =
+      w:sh([[git branch f; sbx run --name d git branch -qD f; ]] .. COMMIT .. [[git switch -q f
+      sbx apply d; sbx apply c; git log --format=%s; git status -s]])
+    assert.equal("first\n M a\n", out)
+    w:sh(
+      "git switch -q --detach; sbx run git commit -qm in --allow-empty; git commit -qm out --allow-empty"
+    )
+    w:fails(1, "--force will not help", "sbx apply --force")
+  end)
+
+  it("leaves the objects that the host has staged since, on undo", function()
+    w:sh(
+      [[sbx run --apply sh -c 'git switch -qc side; echo 2 >u; git add u; git commit -qm u; git switch -q main'
+      git checkout -q side -- u; sbx undo; git fsck --no-dangling]]
+    )
+  end)
+
+  it("counts as part of the project from a linked work tree", function()
+    local script =
+      "git worktree add -q ~/linked; cd ~/linked; sbx run --apply sh -c 'echo x >a; git commit -qam in'"
+    assert.equal("in\n", (w:sh(script .. "; git status -s; git log -1 --format=%s")))
   end)
 
   it("is a conflict when both sides have staged something", function()

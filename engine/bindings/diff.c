@@ -54,7 +54,8 @@ static int diff_close(lua_State *L)
 static int open_diff(lua_State *L)
 {
     static const char *const keys[] = { "files",      "records",   "seed",        "since",
-                                        "privileged", "displaced", "copy_always", NULL };
+                                        "privileged", "displaced", "copy_always", "lasting",
+                                        "excused",    NULL };
     sbx_check_keys(L, 1, "a layer", keys);
     const char *files = sbx_text_field(L, 1, "files");
     const char *records = sbx_text_field(L, 1, "records");
@@ -67,6 +68,11 @@ static int open_diff(lua_State *L)
                                .privileged = sbx_flag_field(L, 1, "privileged"),
                                .displaced = sbx_flag_field(L, 1, "displaced"),
                                .copy_always = sbx_flag_field(L, 1, "copy_always") };
+    size_t size = 0;
+    lua_getfield(L, 1, "excused");
+    const char *periods = luaL_optlstring(L, -1, "", &size);
+    memcpy(layer.excused, periods, size < sizeof layer.excused ? size : sizeof layer.excused);
+    layer.lasting = sbx_flag_field(L, 1, "lasting");
     struct sbx_error err;
     struct diff *diff = lua_newuserdatauv(L, sizeof *diff, 0);
     *diff = (struct diff){ .layer = layer, .reading = -1 };

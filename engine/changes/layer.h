@@ -21,6 +21,10 @@ struct sbx_layer {
     bool privileged;  /* made with trusted.* attributes, by a user who can own anything */
     bool displaced;   /* holds the host's own files, in which nothing is overlayfs's */
     bool copy_always; /* an apply renames nothing out of it */
+    bool lasting;     /* it spans many runs, so each entry counts from when it was made */
+    struct {
+        int64_t start, end;
+    } excused[64]; /* a ctime in one of these periods is the work of an undo */
     struct sbx_map base;
     struct sbx_tree tree;
 };

@@ -196,16 +196,21 @@ static int read_directory_marks(struct scan *scan, uint32_t index, int dir, cons
         return 0;
     if (layer->privileged && sbx_fill_renamed(layer, index, dir, scan->options, &scan->marks) < 0)
         return -1;
-    if (!(node->flags & SBX_OPAQUE) &&
-        sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "opaque"), &value, 1) == 1 && value == 'y')
-        node->flags |= SBX_OPAQUE;
+    bool born_since = S_ISDIR(node->host_mode) && (pair->host_st.stx_mask & STATX_BTIME) &&
+                      sbx_time_of(pair->host_st.stx_btime) > layer->since;
+    bool marked = !(node->flags & SBX_OPAQUE) &&
+                  sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "opaque"), &value, 1) == 1 &&
+                  value == 'y';
+    /* The kernel marks every new directory. One that the host has made since was never deleted. */
+    if (marked && born_since && !layer->lasting &&
+        !(record && !(record->flags & SBX_RECORD_ABSENT)))
+        return sbx_xattr_remove(self, SBX_OVERLAY_KEY(layer, "opaque"));
+    node->flags |= marked ? SBX_OPAQUE : 0;
     if (node->flags & SBX_HIDDEN)
         node->flags &= ~SBX_OPAQUE;
 
     /* Only a directory that was copied up has an origin, so the host had one when the run began. */
-    bool new_on_host =
-        !S_ISDIR(node->host_mode) || ((pair->host_st.stx_mask & STATX_BTIME) &&
-                                      sbx_time_of(pair->host_st.stx_btime) > layer->since);
+    bool new_on_host = !layer->lasting && (born_since || !S_ISDIR(node->host_mode));
     if (!record && new_on_host && !(node->flags & (SBX_OPAQUE | SBX_HIDDEN)) &&
         sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "origin"), NULL, 0) >= 0)
         node->flags |= SBX_REPLACED;
@@ -246,6 +251,24 @@ static int look(struct scan *scan, uint32_t index, bool in_layer, struct pair *p
     return 0;
 }
 
+static uint32_t judge(const struct sbx_layer *layer, const struct sbx_node *node,
+                      const struct pair *pair, const struct sbx_record *record)
+{
+    bool dated = layer->lasting && node->mode && (pair->st.stx_mask & STATX_BTIME);
+    uint32_t flags =
+        sbx_base_judge(record, node, dated ? sbx_time_of(pair->st.stx_btime) : layer->since);
+    /* With a record, the file's size, time and mode must still be those that are expected. */
+    for (size_t i = 0; record && (flags & SBX_CONFLICT) && i < SBX_COUNT(layer->excused); i++) {
+        if (layer->excused[i].start <= node->host_ctime &&
+            node->host_ctime <= layer->excused[i].end) {
+            struct sbx_node restored = *node;
+            restored.host_ctime = record->stamp;
+            return sbx_base_judge(record, &restored, layer->since);
+        }
+    }
+    return flags;
+}
+
 static int classify(struct scan *scan, struct sbx_node *node, const struct pair *pair,
                     const struct sbx_record *record)
 {
@@ -257,7 +280,7 @@ static int classify(struct scan *scan, struct sbx_node *node, const struct pair 
             return -1;
         node->kind = same ? SBX_UNCHANGED : SBX_MODIFIED;
     }
-    node->flags |= sbx_base_judge(record, node, scan->layer->since);
+    node->flags |= judge(scan->layer, node, pair, record);
     if ((node->flags & SBX_HIDDEN) && node->host_mode)
         node->flags |= SBX_CONFLICT;
     if (!node->kind)

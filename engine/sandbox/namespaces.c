@@ -33,7 +33,7 @@ int sbx_namespaces_enter(const struct sbx_namespaces *wanted, struct sbx_error *
 {
     if ((wanted->flags & CLONE_NEWUSER) && sbx_map_own_ids(wanted->uid, wanted->gid) < 0)
         return sbx_fail(err, errno, "map user %u into a user namespace", wanted->uid);
-    if (unshare(CLONE_NEWNS | (wanted->flags & ~(CLONE_NEWUSER | CLONE_NEWPID))) < 0)
+    if (unshare(wanted->flags & ~CLONE_NEWUSER) < 0)
         return sbx_fail(err, errno, "make namespaces");
     /* Not even as a slave: a later mount of the host's would arrive writable. */
     if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)

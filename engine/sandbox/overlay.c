@@ -43,12 +43,14 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
         add_layer(scratch, step->work, &work, workdir) < 0)
         return -1;
 
+    /* With either of xino and redirect_dir, the kernel makes every new directory opaque. */
+    bool lasting = step->flags & SBX_LASTING;
     /* Kernels are built with different defaults, and a layer must mean the same on all of them. */
     struct sbx_setting settings[10] = { { "lowerdir", lowerdir },
                                         { "metacopy", "off" },
-                                        { "xino", "on" } };
+                                        { "xino", lasting ? "off" : "on" } };
     struct sbx_setting *next = settings + 3;
-    *next++ = privileged ? (struct sbx_setting){ "redirect_dir", "on" }
+    *next++ = privileged ? (struct sbx_setting){ "redirect_dir", lasting ? "nofollow" : "on" }
                          : (struct sbx_setting){ "userxattr", NULL };
     if (step->upper) {
         *next++ = (struct sbx_setting){ "upperdir", upperdir };

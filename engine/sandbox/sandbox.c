@@ -35,7 +35,7 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
     struct sbx_namespaces wanted = { namespaces, geteuid(), getegid() };
 
     /* Init makes the other namespaces itself, while the launcher goes on planning. */
-    sandbox->init = sbx_fork(CLONE_NEWPID | (namespaces & CLONE_NEWUSER));
+    sandbox->init = sbx_fork(CLONE_NEWPID | CLONE_NEWNS | (namespaces & CLONE_NEWUSER));
     if (sandbox->init < 0)
         return sbx_fail(err, errno, "make a %s namespace",
                         namespaces & CLONE_NEWUSER ? "user" : "PID");

@@ -68,7 +68,8 @@ local function require_program(agent, box)
     end
   end
   local advice = agent.install and "Install it, outside the sandbox: " .. agent.install
-  problem.throw({ message = agent.program .. " is not on your PATH", advice = advice, status = 127 })
+  local message = agent.program .. " is not on your PATH"
+  problem.throw({ message = message, advice = advice, status = 127 })
 end
 
 ---@param agent sbx.AgentDefinition
@@ -132,6 +133,7 @@ function M.define(agent)
   return require("sbx.recipe").define({
     extends = "isolate",
     summary = agent.summary,
+    options = require("sbx.network.options").agent,
     takes_arguments = true,
     command = function(args)
       return table.move(args.command, 1, #args.command, 2, { agent.program })

@@ -5,9 +5,17 @@
 ---@field overlay sbx.overlay
 ---@field cgroup sbx.cgroup
 ---@field diff sbx.diff
+---@field broker_options sbx.BrokerOptions
 local sbx = { version = "0.1.0" }
 
-local PRIMITIVES = { namespace = true, mount = true, overlay = true, cgroup = true, diff = true }
+local MODULES = {
+  namespace = "sbx.namespace",
+  mount = "sbx.mount",
+  overlay = "sbx.overlay",
+  cgroup = "sbx.cgroup",
+  diff = "sbx.diff",
+  broker_options = "sbx.brokers.options",
+}
 
 ---Checks a recipe's definition. A recipe file returns the result.
 ---@type fun(definition: sbx.RecipeDefinition): sbx.Recipe
@@ -24,9 +32,9 @@ sbx.changeset_options = require("sbx.options").changeset
 
 return setmetatable(sbx, {
   __index = function(_, name)
-    if not PRIMITIVES[name] then
+    if not MODULES[name] then
       require("sbx.problem").mistake("there is no sbx.%s", name)
     end
-    return (require("sbx." .. name))
+    return (require(MODULES[name]))
   end,
 })

@@ -94,13 +94,15 @@ function M.namespaces(box)
 end
 
 ---@param box sbx.Box
+---@param init? integer
 ---@return sbx.Plan, sbx.Layout
-function M.plan(box)
+function M.plan(box, init)
   local places = table.move(box.places, 1, #box.places, 1, {})
   for _, place in ipairs({ "/tmp", "/var/tmp", user.path_variable("TMPDIR") }) do
     places[#places + 1] = paths.resolve(place)
   end
-  local layout = require("sbx.layout").plan(box.rules, places, require("sbx.layout.host").current())
+  local layout =
+    require("sbx.layout").plan(box.rules, places, require("sbx.layout.host").current(init))
   return {
     steps = layout.steps,
     privileged = user.privileged,
@@ -255,7 +257,7 @@ local function start(launch, box, meanwhile)
     end)
   end
   place_layer(launch, box)
-  local plan, layout = M.plan(box)
+  local plan, layout = M.plan(box, launch.sandbox:pid())
   if launch.changeset then
     require("sbx.changeset.run").note_view(launch.changeset, box, layout)
     box.held[#box.held + 1] = launch.changeset.lock

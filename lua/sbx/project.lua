@@ -14,7 +14,7 @@ local M = {}
 ---@param file string
 ---@param prefix string
 ---@return string?
-local function pointed_at(file, prefix)
+function M.pointed_at(file, prefix)
   local target = (fs.read(file, 4096) or ""):match("^" .. prefix .. "([^\r\n%z]+)")
   return target and (paths.resolve(paths.expand(target, paths.parent(file) or "/", "/")))
 end
@@ -23,12 +23,12 @@ end
 ---@param root string
 ---@return sbx.Project
 local function follow_pointer(root)
-  local git = pointed_at(root .. "/.git", "gitdir: ")
+  local git = M.pointed_at(root .. "/.git", "gitdir: ")
   if not git or not fs.stat(git .. "/HEAD") then
     return { root = root }
-  elseif pointed_at(git .. "/gitdir", "") == root .. "/.git" then
+  elseif M.pointed_at(git .. "/gitdir", "") == root .. "/.git" then
     local worktrees = paths.parent(git) --[[@as string]]
-    local common = pointed_at(git .. "/commondir", "")
+    local common = M.pointed_at(git .. "/commondir", "")
     local genuine = common and worktrees == common .. "/worktrees" and not paths.within(git, root)
     return genuine and { root = root, git = git, common = common } or { root = root }
   end
@@ -56,6 +56,25 @@ function M.find(cwd)
     directory = paths.parent(directory)
   end
   return { root = cwd }
+end
+
+---Tells whether git tracks a file.
+---@param project sbx.Project
+---@return fun(path: string): boolean
+function M.tracker(project)
+  local index = project.git and fs.read(project.git .. "/index", 1 << 30) or ""
+  -- Names are plain text in the usual index, each after the low byte of its length.
+  local is_plain = index:byte(8) ~= 4
+    and not fs.glob(project.git and project.git .. "/sharedindex.*" or "")[1]
+  if not is_plain then
+    local git <close> = require("sbx.review.git").new()
+    index = git:staged(index) or ""
+  end
+  return function(path)
+    local name = paths.below(path, project.root):sub(2)
+    return index:find((is_plain and string.char(#name & 255) or "\t") .. name .. "\0", 1, true)
+      ~= nil
+  end
 end
 
 return M

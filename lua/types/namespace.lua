@@ -35,6 +35,7 @@ function namespace.landlock() end
 ---@field optional? boolean
 ---@field fallback? boolean
 ---@field writable? boolean
+---@field lasting? boolean
 ---@field volatile? boolean
 
 ---@class sbx.Plan

@@ -22,6 +22,14 @@ Changeset.__index = Changeset
 ---The init of a killed sbx holds the lock for a moment longer.
 local LOCK_PATIENCE_MILLISECONDS = 300
 
+---When the latest undos ran, as pairs of little-endian 64-bit nanoseconds.
+Changeset.UNDO_PERIODS = user.store .. "/.undone"
+
+---@return string
+function Changeset.undo_periods()
+  return fs.read(Changeset.UNDO_PERIODS, 4096) or ""
+end
+
 function Changeset:close()
   if self.lock then
     self.lock:close()
@@ -57,6 +65,7 @@ function Changeset:layer(undo, settings)
   layer.files = layer.files or undo and layer.records .. "/files" or self.directory
   layer.seed, layer.since = self.record.seed, self.record.since
   layer.privileged, layer.displaced = self.record.privileged == true, undo ~= nil
+  layer.lasting, layer.excused = self.record.cache == true, Changeset.undo_periods()
   return problem.check(core.open(layer))
 end
 

@@ -9,6 +9,8 @@ local M = {}
 
 M.UNDO_DAYS = 7
 
+local CLOCK_TICK, MAX_PERIODS = 10000000, 64
+
 ---@param changeset sbx.Changeset
 ---@param index integer
 local function drop_undo(changeset, index)
@@ -81,7 +83,11 @@ end
 ---@param displaced sbx.Diff
 function M.undo(changeset, displaced)
   local undos = changeset.record.undos
+  local began = process.now() - CLOCK_TICK
   move(changeset, displaced, changeset:layer(), undos[#undos])
+  -- What came back has a new ctime, which other changesets must not take for the host's doing.
+  local periods = changeset.undo_periods() .. string.pack("<i8i8", began, process.now())
+  fs.write(changeset.UNDO_PERIODS, periods:sub(-16 * MAX_PERIODS))
   changeset:settle()
   if changeset:settle(undos[#undos].id) == 0 then
     return drop_undo(changeset, #undos)

@@ -125,7 +125,11 @@ function M.apply(changes, choose, how)
   local ok, count, conflicts = pcall(changes.apply, changes, how.force)
   if not ok then
     local failure = count --[[@as sbx.Problem]]
-    if problem.is_problem(failure) then
+    if problem.is_problem(failure) and failure.code == "EEXIST" and changes.undoing then
+      failure.advice = ("A newer change to it is pending. Drop that first, with: %s PATH"):format(
+        M.command("discard", changeset)
+      )
+    elseif problem.is_problem(failure) then
       local again = M.command(changes.undoing and "undo" or "apply", changeset)
       failure.advice = ("Nothing is lost. Once that is put right, finish with: %s"):format(again)
         .. (
@@ -147,7 +151,7 @@ function M.apply(changes, choose, how)
     say.note("left out %s to sbx's own files", text.count(withheld, "change"))
   end
   if count == 0 then
-    say.note("nothing to %s", changes.undoing and "undo" or "apply")
+    say.note("nothing to %s in %s", changes.undoing and "undo" or "apply", changeset:name())
   elseif changes.undoing then
     say.note("undid %s, now pending again in %s", text.count(count, "change"), changeset:name())
   else

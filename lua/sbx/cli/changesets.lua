@@ -68,7 +68,7 @@ function M.status(request)
   if request.json then
     print_changes_json(changes)
   elseif count == 0 then
-    say.note("no changes are pending in %s", changeset:name())
+    say.note("no changes are pending in %s; `sbx list` shows all changesets", changeset:name())
   else
     local terminal = console.is_terminal(1) and console.terminal()
     local rows = request.all and math.huge or terminal and terminal:size() - 1 or UNPAGED_ROWS

@@ -151,7 +151,7 @@ local function converse(changes, dialogue)
   dialogue:show("\n" .. summary .. dialogue.paint("dim", ANSWERS) .. "\n")
   while true do
     local answer = dialogue:ask("Apply changes? [y/N/d/p/c/x]") or "n"
-    local chosen = answer == "p" and { changes.project }
+    local chosen = answer == "p" and changes:project_paths()
       or answer == "c" and choose_paths(changes, dialogue)
     if answer == "y" or answer == "yes" or chosen then
       return applying.apply(changes, function()
@@ -213,7 +213,7 @@ local function decide(changeset, ending)
     return
   elseif keeping.apply and ending.status == 0 then
     applying.apply(changes, function()
-      changes:select(keeping.apply == "project" and { changes.project } or nil)
+      changes:select(keeping.apply == "project" and changes:project_paths() or nil)
     end, {})
   elseif only_noise(changes) then
     say.note("only histories, logs and caches changed")

@@ -124,7 +124,10 @@ function M.with_args(recipe, args, cwd, adjust)
   if not job then
     begin(launch.sandbox)
   end
-  local event = job:wait()
+  local event, lost = problem.attempt(job.wait, job)
+  if not event then
+    problem.raise("%s", launch:finish_services()[1] or lost)
+  end
   local status = conclude(event, box, launch, box.command[1])
   launch.sandbox:abandon()
   for _, line in ipairs(launch:finish_services()) do

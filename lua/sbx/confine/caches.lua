@@ -115,28 +115,35 @@ local function begin(box, layer)
   end
 end
 
----Makes the home read-only, but for these directories.
 ---@param box sbx.Box
----@param caches string[]
-function M.add(box, caches)
-  local layer = { kept = true, synced = true }
+---@return sbx.Layer
+local function layer_of(box)
+  if box.cache_layer then
+    return box.cache_layer --[[@as sbx.Layer]]
+  end
+  local layer = { kept = true, lasting = true }
+  box.cache_layer = layer
   if fs.stat(box.home) and box.home ~= "/" then
     box.rules[box.home] = { kind = "overlay", layer = layer, read_only = true }
-  end
-  for _, cache in ipairs(caches) do
-    local real = box:resolve(cache)
-    if not paths.within(box.home, real) then
-      box.rules[real] = { kind = "open", layer = layer }
-    end
-  end
-  -- If the sandbox made one of these, it would hide all that the host puts there later.
-  for _, place in ipairs(PROGRAM_DIRECTORIES) do
-    local real = box:resolve(place)
-    box.rules[real] = box.rules[real] or { kind = "directory", in_patch = true }
   end
   box:prepare(function()
     begin(box, layer)
   end)
+  return layer
+end
+
+---Makes the home read-only, but for these directories.
+---@param box sbx.Box
+---@param caches string[]
+function M.add(box, caches)
+  local layer = layer_of(box)
+  for _, cache in ipairs(caches) do
+    local real = box:resolve(cache)
+    local above = box:rule_above(real)
+    if not paths.within(box.home, real) and not (above and above.kind == "open") then
+      box.rules[real] = { kind = "open", layer = layer }
+    end
+  end
 end
 
 return M

@@ -38,24 +38,6 @@ local function candidates(box)
   return list
 end
 
----@param project sbx.Project
----@return fun(path: string): boolean
-local function tracker(project)
-  local index = project.git and fs.read(project.git .. "/index", 1 << 30) or ""
-  -- Names are plain text in the usual index, each after the low byte of its length.
-  local is_plain = index:byte(8) ~= 4
-    and not fs.glob(project.git and project.git .. "/sharedindex.*" or "")[1]
-  if not is_plain then
-    local git <close> = require("sbx.review.git").new()
-    index = git:staged(index) or ""
-  end
-  return function(path)
-    local name = paths.below(path, project.root):sub(2)
-    return index:find((is_plain and string.char(#name & 255) or "\t") .. name .. "\0", 1, true)
-      ~= nil
-  end
-end
-
 ---Call it from `box:prepare`.
 ---@param box sbx.Box
 function M.protect(box)
@@ -64,16 +46,12 @@ function M.protect(box)
     local files, untracked, any_tracked = {}, {}, false
     collect(top, files, 0)
     for path, version in pairs(files) do
-      is_tracked = is_tracked or tracker(project)
+      is_tracked = is_tracked or require("sbx.project").tracker(project)
       before[path], any_tracked = version, any_tracked or is_tracked(path)
       untracked[#untracked + 1] = not is_tracked(path) and path or nil
     end
     for _, path in ipairs(not any_tracked and fs.stat(top) and { top } or untracked) do
-      local real, links = box:resolve(path)
-      for link in pairs(links) do
-        box.rules[link] = box.rules[link] or { kind = "pin" }
-      end
-      box.rules[real] = box.rules[real] or { kind = "pin", read_only = true }
+      box:freeze(path)
     end
   end
   box.checks[#box.checks + 1] = function(said)

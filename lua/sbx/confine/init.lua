@@ -64,6 +64,10 @@ function Box:open_project(how)
   local is_wide = paths.within(self.home, project.root)
   local rule = self.rules[project.root]
   table.insert(self.validations, function()
+    local given = self.rules[project.root]
+    if how.review and not (given and given.kind == "overlay" and given ~= rule) then
+      problem.raise("--review needs a project of its own: not the home or /, and not --writable")
+    end
     check_width(self, project.root, rule)
   end)
   local open = how.review and self.overlay or self.writable
@@ -136,8 +140,7 @@ end
 ---Like a directory given to `box:caches`: writes there last, but only for this recipe here.
 ---@param path string
 function Box:layered(path)
-  local real = unhide(self, path)
-  self.rules[real] = { kind = "open", layer = self.rules[self.home].layer }
+  self:caches({ unhide(self, path) })
 end
 
 ---Before the first start, copies a file of the host's to where the sandbox will keep its own.
@@ -149,6 +152,39 @@ function Box:seed(path, original)
     local text = not fs.stat(file) and fs.read(self:resolve(original) .. "")
     problem.check(not text or fs.write(file, text))
   end)
+end
+
+local SCRIPT_ENDINGS = paths.set_of("sh bash zsh js cjs mjs ts py rb")
+
+---Protects the programs that a settings file names, where they lie in an agent's own directories.
+---@param box sbx.Box
+---@param settings string
+local function protect_scripts(box, settings)
+  for word in settings:gsub("%${?HOME}?/", "~/"):gmatch("[~/][%w_./@+-]+") do
+    local real = problem.attempt(box.resolve, box, word) or "/"
+    local stat = paths.within(real, box.home)
+      and not paths.within(real, box:project().root)
+      and fs.stat(real)
+    if
+      stat
+      and stat.type == "file"
+      and (stat.mode & 64 ~= 0 or SCRIPT_ENDINGS[real:match("[^.]*$")])
+    then
+      box:freeze(real)
+    end
+  end
+end
+
+---Keeps a path from being changed on the host, with the links that lead to it.
+---@param path string
+function Box:freeze(path)
+  local real, links = self:resolve(path)
+  for link in pairs(links) do
+    self.rules[link] = self.rules[link] or { kind = "pin" }
+  end
+  if fs.stat(real) then
+    self.rules[real] = self.rules[real] or { kind = "pin", read_only = true }
+  end
 end
 
 ---Keeps a path in a writable directory from being changed. A file can still be saved, to a private
@@ -174,7 +210,8 @@ function Box:protect(path, how)
     else
       paths.make_private(paths.parent(real) --[[@as string]])
       problem.check(stat or fs.write(real, EMPTY_SETTINGS[real:match("[^.]*$")] or ""))
-      require("sbx.confine.private").copy(self, real, true)
+      local _, settings = require("sbx.confine.private").copy(self, real, true)
+      protect_scripts(self, settings)
     end
   end)
 end

@@ -6,6 +6,8 @@ local private = require("sbx.confine.private")
 local M = {}
 
 local MAX_DEPTH = 8
+-- Each start looks this far into the project for other repositories.
+local NESTED_DEPTH, MAX_NESTED_LOOKS = 2, 400
 
 ---A repository's git directory, with those of its linked work trees and submodules.
 ---@param top string
@@ -98,20 +100,17 @@ local function disarm(directory, said)
   end
 end
 
----@param box sbx.Box
----@param path string
-local function freeze(box, path)
-  local real, links = box:resolve(path)
-  for link in pairs(links) do
-    box.rules[link] = box.rules[link] or { kind = "pin" }
-  end
-  if fs.stat(real) then
-    box.rules[real] = box.rules[real] or { kind = "pin", read_only = true }
-  end
-end
-
 local function always()
   return true
+end
+
+---@param box sbx.Box
+---@param settings string
+local function note_hook_paths(box, settings)
+  for value in settings:gmatch('[Hh]ooks[Pp]ath%s*=%s*"?([^\r\n"]+)') do
+    local path = box:resolve(paths.expand(value, box:project().root, box.home))
+    box.hook_paths[#box.hook_paths + 1] = paths.within(path, box:project().root) and path or nil
+  end
 end
 
 ---@param box sbx.Box
@@ -123,7 +122,7 @@ local function protect_settings(box, directory, file)
     box.refused[file] = always
     return
   elseif stat.type ~= "file" or box.rules[file] then
-    return freeze(box, file)
+    return box:freeze(file)
   end
   local copy, text = private.copy(box, file)
   box.checks[#box.checks + 1] = function(said)
@@ -135,14 +134,12 @@ local function protect_settings(box, directory, file)
   for key, value in text:gmatch('\n%s*(%a+)%s*=%s*"?([^\r\n"]+)') do
     key = key:lower()
     if key == "path" then -- an include
-      freeze(box, paths.expand(value, directory, box.home))
+      box:freeze(paths.expand(value, directory, box.home))
     elseif key == "worktree" then
-      freeze(box, paths.expand(value, directory, box.home) .. "/.git")
-    elseif key == "hookspath" then
-      box.hook_paths[#box.hook_paths + 1] =
-        box:resolve(paths.expand(value, box:project().root, box.home))
+      box:freeze(paths.expand(value, directory, box.home) .. "/.git")
     end
   end
+  note_hook_paths(box, text)
 end
 
 ---@param box sbx.Box
@@ -150,46 +147,94 @@ end
 local function protect(box, directory)
   box.rules[directory] = box.rules[directory] or { kind = "pin" }
   if fs.stat(directory .. "/gitdir") then
-    freeze(box, directory .. "/gitdir")
-    freeze(box, directory .. "/commondir")
+    box:freeze(directory .. "/gitdir")
+    box:freeze(directory .. "/commondir")
   else
     box.refused[directory .. "/commondir"] = always
     fs.mkdir(directory .. "/hooks")
-    freeze(box, directory .. "/hooks")
+    box:freeze(directory .. "/hooks")
     protect_settings(box, directory, directory .. "/config")
   end
   protect_settings(box, directory, directory .. "/config.worktree")
+  local todo = directory .. "/rebase-merge/git-rebase-todo"
+  local before = fs.read(todo)
+  box.checks[#box.checks + 1] = function(said)
+    local after = fs.read(todo)
+    local lines = after ~= before and "\n" .. (after or "") or ""
+    if lines:find("\n%s*exec%s") or lines:find("\n%s*x%s") then
+      said[#said + 1] = require("sbx.confine.guard").move_aside(todo)
+    end
+  end
+end
+
+---@param stat sbx.Stat
+---@return boolean
+local function is_no_directory(stat)
+  return stat.type ~= "directory"
+end
+
+---Each `.git` at the top of the project or a little below, and the git directory that it means.
+---@param box sbx.Box
+---@return table<string, string>
+local function repositories_near(box)
+  local project, found, looks = box:project(), {}, 0
+  local queue =
+    { { project.root, 0 }, box.cwd ~= project.root and { box.cwd, NESTED_DEPTH } or nil }
+  for _, item in ipairs(queue) do
+    local place, depth = item[1], item[2]
+    local pointer = paths.join(place, ".git")
+    local stat = fs.stat(pointer)
+    if stat then
+      local target = stat.type == "file" and require("sbx.project").pointed_at(pointer, "gitdir: ")
+        or paths.resolve(pointer)
+      found[pointer] = paths.within(target, project.root) and target
+        or project.common
+        or (pointer .. "/none")
+    end
+    for name, type in pairs(depth < NESTED_DEPTH and fs.list(place, MAX_NESTED_LOOKS) or {}) do
+      local is_worth = type == "directory" and name ~= ".git" and name ~= "node_modules"
+      if is_worth and looks < MAX_NESTED_LOOKS then
+        looks, queue[#queue + 1] = looks + 1, { paths.join(place, name), depth + 1 }
+      end
+    end
+  end
+  return found
 end
 
 ---Call it from `box:prepare`.
 ---@param box sbx.Box
 function M.protect(box)
   local project = box:project()
-  local known = project.common and git_directories(project.common) or {}
+  local began = require("sbx.core.process").now() - 20000000 -- a file's time lags by a clock tick
+  local known, pointers = {}, repositories_near(box)
+  for pointer, top in pairs(pointers) do
+    git_directories(top, known)
+    if top ~= pointer then
+      box:freeze(pointer)
+    end
+  end
   for _, directory in ipairs(paths.sorted(known)) do
     protect(box, directory)
   end
-  local tops = { project.common }
+  for _, file in ipairs({ "~/.gitconfig", require("sbx.user").relocate("~/.config/git/config") }) do
+    note_hook_paths(box, fs.read(paths.expand(file, "/", box.home)) or "")
+  end
   for place in pairs({ [project.root] = true, [box.cwd] = true }) do
-    local pointer = paths.join(place, ".git")
-    if not fs.stat(pointer) then
-      tops[#tops + 1] = pointer
-      box.refused[pointer] = function(stat)
-        return stat.type ~= "directory"
-      end
-    elseif pointer ~= project.git then
-      freeze(box, pointer)
-    end
+    local pointer, head = paths.join(place, ".git"), paths.join(place, "HEAD")
+    box.refused[pointer] = not pointers[pointer] and is_no_directory or nil
     -- With this, and a broken .git, git would take the work tree for a bare repository.
-    box.refused[paths.join(place, "HEAD")] = not fs.stat(paths.join(place, "HEAD")) and always
-      or nil
+    box.refused[head] = not fs.stat(head) and always or nil
   end
   box.checks[#box.checks + 1] = function(said)
-    for _, top in ipairs(tops) do
-      for directory in pairs(git_directories(top)) do
-        if not known[directory] then
-          disarm(directory, said)
-        end
+    local found = {}
+    for _, top in pairs(repositories_near(box)) do
+      git_directories(top, found)
+    end
+    for directory in pairs(found) do
+      -- The look at the start may have missed one of the user's, which must be left alone.
+      local config = not known[directory] and fs.stat(directory .. "/config")
+      if not known[directory] and (not config or config.ctime >= began) then
+        disarm(directory, said)
       end
     end
   end

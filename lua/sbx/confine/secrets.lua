@@ -14,6 +14,7 @@ local FILES = [[
   .config/git/credentials .config/containers/auth.json
   .npmrc .yarnrc.yml .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials
   .m2/settings.xml .gradle/gradle.properties .cache/huggingface/token
+  .cache/huggingface/stored_tokens .claude.json.backup
   .password-store .1password .config/op .config/Bitwarden .local/share/keyrings
   .local/share/kwalletd
   .mozilla .thunderbird .var snap Mail .mutt .msmtprc .config/mozilla .config/google-chrome
@@ -31,14 +32,16 @@ local POINTERS =
   [[KUBECONFIG AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_TOKEN_FILE
   GNUPGHOME DOCKER_CONFIG GH_CONFIG_DIR CLOUDSDK_CONFIG GOOGLE_APPLICATION_CREDENTIALS
   PASSWORD_STORE_DIR SOPS_AGE_KEY_FILE NPM_CONFIG_USERCONFIG XAUTHORITY CLAUDE_CONFIG_DIR CODEX_HOME
-  COPILOT_HOME QWEN_HOME]]
+  COPILOT_HOME QWEN_HOME HISTFILE CARGO_HOME/credentials.toml CARGO_HOME/credentials
+  GRADLE_USER_HOME/gradle.properties HF_HOME/token HF_HOME/stored_tokens]]
 
 local set_of = paths.set_of
 
 ---A variable is a secret if one of the words between its underscores is one of these.
 local SECRET_WORDS = set_of([[TOKEN SECRET PASSWORD PASSWD PASS PASSPHRASE CREDENTIAL CREDENTIALS
-  CREDS APIKEY AUTHTOKEN PAT WEBHOOK DSN PGPASSWORD]])
-local SECRET_NAMES = set_of("AWS_ACCESS_KEY_ID BW_SESSION MYSQL_PWD DOCKER_AUTH_CONFIG")
+  CREDS TOKENS SECRETS SECRETKEY APIKEY AUTHTOKEN PAT WEBHOOK DSN PGPASSWORD]])
+local ENDINGS = set_of("KEY KEYS AUTH PWD")
+local SECRET_NAMES = set_of("AWS_ACCESS_KEY_ID BW_SESSION DOCKER_AUTH_CONFIG")
 
 ---These lead to programs outside. They hold no secret, so they go without a word.
 local WAYS_OUT =
@@ -47,7 +50,7 @@ local WAYS_OUT =
   KITTY_LISTEN_ON WEZTERM_UNIX_SOCKET SWAYSOCK I3SOCK HYPRLAND_INSTANCE_SIGNATURE DOCKER_HOST
   CONTAINER_HOST GPG_AGENT_INFO WSL_INTEROP NOTIFY_SOCKET]])
 
-local MAX_NAMED = 4
+local MAX_NAMED, MAX_FOLDERS = 4, 5
 local HIDDEN = { kind = "hide", by_default = true }
 
 ---@param name string
@@ -56,12 +59,14 @@ local HIDDEN = { kind = "hide", by_default = true }
 function M.is_secret(name, value)
   name = name:upper()
   for word in name:gmatch("[^_]+") do
-    if SECRET_WORDS[word] then
+    if SECRET_WORDS[word] and not (word == "TOKENS" and name:find("MAX_")) then
       return true
     end
   end
   return SECRET_NAMES[name]
-    or name:sub(-4) == "_KEY"
+    or ENDINGS[name:match("_(%a+)$") or ""]
+    or name:find("API_KEY", 1, true) ~= nil
+    or name:find("PRIVATE_KEY", 1, true) ~= nil
     or name:sub(1, 11) == "OP_SESSION_"
     or name:sub(-17) == "CONNECTION_STRING"
     -- Without its proxy a command has no network at all.
@@ -91,19 +96,50 @@ local function withhold_variables(box)
   end)
 end
 
----Hides a path, and the files that a dotfile manager has linked into it.
+---In the project, hides only what git does not track. Git has the rest anyway, and would commit
+---its absence.
 ---@param box sbx.Box
 ---@param path string
-local function hide_with_links(box, path)
-  local real = box:resolve(path)
-  if paths.within(box.home, real) or real == "/dev/null" then
-    return
+---@param is_tracked fun(path: string): boolean
+---@return boolean spared something
+local function hide_untracked(box, path, is_tracked)
+  local spared, stat = is_tracked(path), fs.stat(path)
+  local children = stat and stat.type == "directory" and fs.list(path) or {}
+  for name in pairs(children) do
+    spared = hide_untracked(box, path .. "/" .. name, is_tracked) or spared
   end
-  box.rules[real] = HIDDEN
-  for name, type in pairs(fs.stat(real) and fs.list(real) or {}) do
-    local target = type == "symlink" and fs.stat(real .. "/" .. name, true)
-    if target and target.type == "file" and target.uid == user.uid then
-      box.rules[box:resolve(real .. "/" .. name)] = HIDDEN
+  box.rules[path] = not spared and HIDDEN or nil
+  return spared
+end
+
+---Hides a path, and what a dotfile manager has linked into it.
+---@param box sbx.Box
+---@param path string
+---@param is_target? boolean of such a link
+local function hide_with_links(box, path, is_target)
+  local real, project = box:resolve(path), box:project()
+  if paths.within(box.home, real) or paths.within(real, "/dev") then
+    return
+  elseif not (project.git and paths.within(real, project.root) and real ~= project.root) then
+    box.rules[real] = HIDDEN
+  elseif hide_untracked(box, real, require("sbx.project").tracker(project)) then
+    box:announce(("%s stays visible, since git tracks it in this project"):format(real))
+  end
+  local folders = { not is_target and real or nil }
+  for index, folder in ipairs(folders) do
+    for name, type in pairs(fs.list(folder, 100) or {}) do
+      local child = folder .. "/" .. name
+      local target = type == "symlink" and fs.stat(child, true)
+      if
+        target
+        and target.uid == user.uid
+        and target.type ~= "socket"
+        and not paths.within(box.cwd, (box:resolve(child)))
+      then
+        hide_with_links(box, child, true)
+      elseif type == "directory" and index == 1 and #folders < MAX_FOLDERS then
+        folders[#folders + 1] = child
+      end
     end
   end
 end
@@ -112,6 +148,8 @@ end
 ---@param box sbx.Box
 local function replace_ssh_directory(box)
   local ssh = box:resolve("~/.ssh")
+  -- What is written there is lost, which someone who is promised a review would not expect.
+  local scratch = box.confined or not box.keeping
   local function share(file)
     local source = paths.resolve(file)
     local stat = fs.stat(source)
@@ -120,9 +158,18 @@ local function replace_ssh_directory(box)
     end
   end
   hide_with_links(box, ssh)
+  local config = fs.read(ssh .. "/config") or ""
+  for key in config:gmatch('[Ii]dentity[Ff]ile[ \t=]+"?([~/][^\r\n"]*)') do
+    if not key:find("%.pub$") and not paths.within(box:resolve(key), ssh) then
+      hide_with_links(box, key)
+    end
+  end
+  if box.rules[ssh] ~= HIDDEN then
+    return
+  end
   for name, type in pairs(fs.list(ssh) or {}) do
     local path = ssh .. "/" .. name
-    box.rules[ssh] = { kind = "hide", by_default = true, mode = 448 }
+    box.rules[ssh] = { kind = "hide", by_default = true, mode = scratch and 448 or nil }
     if type == "directory" then
       box.rules[path] = { kind = "directory", mode = 448 } -- as for a ControlPath
     elseif
@@ -161,9 +208,9 @@ function M.hide(box)
       hide_with_links(box, moved)
     end
   end
-  for variable in POINTERS:gmatch("%S+") do
+  for variable, file in POINTERS:gmatch("([%u_]+)(%S*)") do
     for path in (os.getenv(variable) or ""):gmatch("[^:]+") do
-      hide_with_links(box, path)
+      hide_with_links(box, path .. file)
     end
   end
   replace_ssh_directory(box)

@@ -61,10 +61,16 @@ local function remembered(look)
   end
 end
 
+---@param init? integer take the mounts that this sandbox has copied, which no longer come and go
 ---@return sbx.Host
-function M.current()
+function M.current(init)
+  local mounts = init and mount.table(("/proc/%d/mountinfo"):format(init))
+    or problem.check(mount.table())
+  for _, entry in ipairs(mounts) do
+    entry.type = entry.target == "/proc" and "proc" or entry.type -- init's scratch area is there
+  end
   return M.new({
-    mounts = problem.check(mount.table()),
+    mounts = mounts,
     uid = user.uid,
     gid = user.gid,
     privileged = user.privileged,

@@ -31,7 +31,6 @@ local M = {}
 ---@field devices? boolean
 ---@field optional? boolean what it hides may vanish first
 ---@field by_default? boolean no one asked for this path by name
----@field in_patch? boolean a directory that is also made in an overlay, if the host lacks it
 ---@field stand_in? string the link in the sandbox that takes the place of a pinned file
 
 ---@class sbx.Layout
@@ -174,6 +173,11 @@ function PLACE.open(layout, above, path, rule)
   elseif not shared then
     if host.stat(path) then
       PLACE.overlay(layout, above, path, { kind = "overlay", layer = rule.layer })
+    elseif above.kind ~= "bind" then
+      above:put_mount_point(path, true)
+      local zone = Zone.add(layout, "overlay", { op = "overlay", target = path })
+      zone.layer = rule.layer
+      zone:put_directory(path)
     end
     return
   elseif not host.stat(path) then
@@ -257,9 +261,8 @@ function PLACE.pin(layout, above, path, rule)
   end
 end
 
-function PLACE.directory(layout, above, path, rule)
-  local in_patch = rule.in_patch and above.layer and not layout.host.stat(path)
-  if (above.kind == "fresh" or in_patch) and not above.made[path] then
+function PLACE.directory(_, above, path, rule)
+  if above.kind == "fresh" and not above.made[path] then
     above:put(path, { op = rule.kind, target = "", mode = rule.mode, text = rule.text })
   end
 end

@@ -111,7 +111,8 @@ function Zone:finish()
   end
   if layer then
     step.upper, step.work = self.layout:layer_directories(layer, self.path)
-    step.volatile = layer.directory and not layer.synced or nil -- or each copy-up syncs
+    step.volatile = layer.directory and not layer.lasting or nil -- or each copy-up syncs
+    step.lasting = layer.lasting
   else
     self:put_directory(self.path) -- a read-only overlay needs two layers
   end

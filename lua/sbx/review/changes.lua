@@ -65,7 +65,10 @@ end
 function Changes:find_all(words)
   local nodes = {}
   for word in words:gmatch("%S+") do
-    nodes[#nodes + 1] = self:find(paths.expand(word, self.project, self.home))
+    local path = paths.expand(user.relocate(word), self.project, self.home)
+    local real = problem.attempt(paths.resolve, path, self.home)
+    nodes[#nodes + 1] = self:find(path)
+    nodes[#nodes + 1] = real and real ~= path and self:find(real) or nil -- a dotfile manager's link
   end
   return nodes
 end
@@ -210,6 +213,12 @@ function Changes:named(path)
     or self:find(paths.join(paths.resolve(paths.parent(plain) or "/"), paths.name(plain)))
 end
 
+---The project, with its repository where that lies elsewhere.
+---@return string[]
+function Changes:project_paths()
+  return { self.project, require("sbx.project").find(self.project).common }
+end
+
 ---Selects the changes at and below some paths, or all of them.
 ---@param chosen? string[] absolute
 ---@param strict? boolean a path with no change is an error
@@ -231,6 +240,13 @@ end
 function Changes:guards_commits(node)
   local top = self:unit(node)
   local relative = self.diff:path(node):sub(#self.diff:path(top) + 1)
+  if
+    top ~= node
+    and relative:find("/HEAD$")
+    and (self.diff:read(node, "host", 4096) or ""):find("^%x+%s*$")
+  then
+    return true -- detached
+  end
   return top ~= node
     and select(4, self.diff:node(node)) == "file"
     and (relative:find("/objects/") or relative:find("/refs/") or relative:find("/packed%-refs$"))

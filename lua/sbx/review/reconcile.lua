@@ -74,10 +74,35 @@ local function keep_tip(repository, name)
   return true
 end
 
+---Stashes are the lines of a log, so those of both sides can be kept, the sandbox's on top.
+---@param repository sbx.Repository
+---@param accept fun(node: integer)
+---@return boolean joined
+local function join_stashes(repository, accept)
+  local ref, log = repository.ref_nodes["refs/stash"], repository:find("logs/refs/stash")
+  local ours = repository.ours["refs/stash"] and repository:changed_text(log)
+  if not (ref and log and ours) then
+    return false
+  end
+  local joined = fs.read(repository.path .. "/logs/refs/stash") or ""
+  for id, rest in ours:gmatch("%x+ (%x+) ([^\n]*\n)") do
+    local previous = joined:match(".*%f[^\n%z]%x+ (%x+) ")
+    joined = joined:find(" " .. id .. " ", 1, true) and joined
+      or joined .. ("%s %s %s"):format(previous or ("0"):rep(#id), id, rest)
+  end
+  if joined ~= ours then
+    problem.check(repository.diff:write(repository.diff:details(log).parent, "stash", joined))
+  end
+  accept(ref)
+  accept(log)
+  return true
+end
+
 ---@param repository sbx.Repository
 ---@param drop fun(node: integer?)
+---@param accept fun(node: integer)
 ---@return table<string, true> stayed the refs that stay as the host has them
-local function reconcile_refs(repository, drop)
+local function reconcile_refs(repository, drop, accept)
   local packed, stayed = repository:find("packed-refs"), {}
   local repacked, all_kept = host_touched(repository, "packed-refs"), true
   for _, name in ipairs(paths.sorted(repository.ours)) do
@@ -91,8 +116,15 @@ local function reconcile_refs(repository, drop)
       lost, gained = repository:distance(theirs, ours)
     end
     local loose = node and select(3, repository.diff:node(node)) ~= "deleted"
-    local goes_ahead = loose and not in_conflict(repository, node) and (lost == 0 or not doubtful)
-    if not goes_ahead and (doubtful or in_conflict(repository, packed)) then
+    local only_packed = lost == 0 and not repository:host_loose(name)
+    local goes_ahead = loose
+      and (not doubtful or only_packed or name == "refs/stash" and join_stashes(repository, accept))
+    local in_use = not ours
+      and name == repository:host_head()
+      and not repository:changed_text(repository:find("HEAD"))
+    if goes_ahead then
+      accept(node)
+    elseif doubtful or in_use or in_conflict(repository, packed) then
       local needless = not ours or gained == 0 or name:find("^refs/remotes/")
       if needless or keep_tip(repository, name) then
         stayed[name] = true
@@ -125,6 +157,8 @@ local function judge_index(repository, node, host_moved)
   local theirs = ours and staged(diff:read(node, "host", 256 << 20))
   if not theirs or ours == theirs then
     return theirs and "drop"
+  elseif host_moved then
+    return "drop"
   elseif not in_conflict(repository, node) then
     return nil
   end
@@ -135,7 +169,7 @@ local function judge_index(repository, node, host_moved)
   local _, head = repository:host_head()
   local tree = not base and head and repository:ask({ "ls-tree", "-r", "-z", head })
   base = base or tree and tree:gsub("(%d+) %a+ (%x+)\t", "%1 %2 0\t")
-  return (host_moved or ours == base) and "drop" or theirs == base and "accept" or nil
+  return ours == base and "drop" or theirs == base and "accept" or nil
 end
 
 ---@param repository sbx.Repository
@@ -143,8 +177,18 @@ end
 ---@param accept fun(node: integer)
 local function reconcile_repository(repository, drop, accept)
   local diff = repository.diff
-  local stayed = reconcile_refs(repository, drop)
-  local host_moved = stayed[repository:host_head() or ""] or host_touched(repository, "HEAD")
+  local accepted = {}
+  local stayed = reconcile_refs(repository, drop, function(node)
+    accepted[node] = true
+    accept(node)
+  end)
+  local branch = repository:host_head() or ""
+  -- The sandbox's index belongs to a commit that the host will not have checked out.
+  local switched = host_touched(repository, "HEAD")
+    and next(repository.ours) ~= nil
+    and not repository.ours[branch]
+    and not repository:changed_text(repository:find("HEAD"))
+  local host_moved = stayed[branch] and repository.ours[branch] ~= false or switched
   local busy = host_touched(repository, ".")
   for node, path in repository.changes:walk(repository.node) do
     local name, _, kind, type, conflict = diff:node(node)
@@ -165,7 +209,7 @@ local function reconcile_repository(repository, drop, accept)
     then
       verdict = "drop"
     end
-    if verdict then
+    if verdict and not accepted[node] then
       (verdict == "drop" and drop or accept)(node)
     end
   end
@@ -192,14 +236,14 @@ end
 local function reconcile_undo(changes, top, drop, accept)
   local undos, root = changes.changeset.record.undos, changes.diff:path(top)
   local built_upon = false
-  for _, name in ipairs({ "refs", "packed-refs", "HEAD", "logs", "worktrees", "modules" }) do
+  for _, name in ipairs({ "refs", "packed-refs", "HEAD", "index", "logs", "worktrees", "modules" }) do
     built_upon = built_upon or has_file_newer(root .. "/" .. name, undos[#undos].time)
   end
   built_upon = built_upon and select(3, changes.diff:node(top)) ~= "deleted"
   for node, path in changes:walk(top) do
     local name, _, kind, _, conflict = changes.diff:node(node)
     if built_upon and kind == "deleted" and path:find("/objects/", #root, true) then
-      drop(node) -- a branch that the host has made since may need them
+      drop(node) -- what the host has staged or committed since may need them
     elseif conflict and (name == "index" or is_bookkeeping(path:sub(#root + 2))) then
       accept(node)
     end
