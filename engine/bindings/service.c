@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/child.h"
@@ -28,6 +29,7 @@ static _Noreturn void serve(lua_State *L, int leash)
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
     (void)prctl(PR_SET_NAME, "service");
     lua_gc(L, LUA_GCRESTART);
+    lua_gc(L, LUA_GCSTEP, -1024); /* not yet: a collection would copy every page of the launcher */
     lua_pushvalue(L, 1);
     lua_pushinteger(L, leash);
     /* A sandbox must not go on without what guards it. */
@@ -35,7 +37,11 @@ static _Noreturn void serve(lua_State *L, int leash)
         (void)shutdown(sandbox->socket, SHUT_WR);
     const char *report = luaL_tolstring(L, -1, &size);
     (void)sbx_write_all(leash, report, size);
-    (void)shutdown(leash, SHUT_WR);
+    /* Pipes and locks go before the launcher hears of our end, and the slow descriptor after. */
+    (void)dup2((int)luaL_optinteger(L, 3, leash), STDIN_FILENO);
+    (void)dup2(leash, STDOUT_FILENO);
+    (void)syscall(SYS_close_range, STDERR_FILENO, ~0U, 0);
+    (void)shutdown(STDOUT_FILENO, SHUT_WR);
     _exit(0);
 }
 
@@ -44,6 +50,7 @@ static int start(lua_State *L)
     int ends[2];
     luaL_checktype(L, 1, LUA_TFUNCTION);
     (void)sbx_check_sandbox(L, 2);
+    lua_settop(L, 3);
     struct service *service = lua_newuserdatauv(L, sizeof *service, 0);
     service->leash = -1;
     luaL_setmetatable(L, SERVICE);
@@ -63,11 +70,12 @@ static int start(lua_State *L)
     return 1;
 }
 
-/* Returns what the function returned, or its error. */
+/* Returns what the function returned, or its error. With `true`, the process is left unreaped. */
 static int service_close(lua_State *L)
 {
     struct service *service = luaL_checkudata(L, 1, SERVICE);
     luaL_Buffer report;
+    lua_settop(L, 2);
     luaL_buffinit(L, &report);
     if (service->leash >= 0) {
         (void)shutdown(service->leash, SHUT_WR);
@@ -75,7 +83,8 @@ static int service_close(lua_State *L)
              (count = sbx_read_all(service->leash, luaL_prepbuffsize(&report, 1024), 1024)) > 0;)
             luaL_addsize(&report, (size_t)count);
         sbx_close(&service->leash);
-        (void)sbx_reap(service->pid);
+        if (!lua_isboolean(L, 2) || !lua_toboolean(L, 2))
+            (void)sbx_reap(service->pid);
     }
     luaL_pushresult(&report);
     return 1;

@@ -75,6 +75,8 @@ static int copy_file(struct copying *copying, uint32_t node, struct sbx_file fro
 {
     struct sbx_transfer *transfer = copying->transfer;
     int linked = try_link(from, to);
+    /* Dropping the layer's name for it will change its ctime. */
+    transfer->tree->nodes[node].flags |= linked > 0 && !copying->into_layer ? SBX_LINKED : 0;
     if (linked > 0 && !copying->into_layer && !transfer->from->displaced)
         return sbx_xattrs_strip(to);
     if (!linked && st->stx_nlink > 1) {

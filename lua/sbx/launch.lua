@@ -131,11 +131,12 @@ local Launch = {}
 Launch.__index = Launch
 
 ---Ends the services. Call it once every command is dead.
+---@param unreaped? boolean for a program that is about to exit
 ---@return string[] lines what they have to say
-function Launch:finish_services()
+function Launch:finish_services(unreaped)
   local lines = {}
   for index = #self.services, 1, -1 do
-    for line in table.remove(self.services, index):close():gmatch("%Z+") do
+    for line in table.remove(self.services, index):close(unreaped):gmatch("%Z+") do
       lines[#lines + 1] = line
     end
   end
@@ -229,10 +230,11 @@ end
 ---@param afterwards? fun(sandbox: sbx.Sandbox)
 local function start_services(launch, box, afterwards)
   for index, begin in ipairs(box.services) do
-    local serve = begin(launch.sandbox)
+    local serve, handle = begin(launch.sandbox)
+    local _ <close> = handle
     launch.services[index] = problem.check(require("sbx.core.service").start(function(leash)
       return table.concat(serve(leash) or {}, "\0")
-    end, launch.sandbox))
+    end, launch.sandbox, handle and handle:fd()))
   end
   if afterwards then
     afterwards(launch.sandbox)

@@ -76,8 +76,9 @@ static int change(int links)
         return mkdir(path, 0755);
     if (operation < 10)
         write_file(path, operation == 9 ? O_APPEND : operation == 8 ? 0 : O_TRUNC, 0, stamp);
-    if (operation == 10)
-        write_file(path, O_TRUNC, 1 << 18, stamp);
+    if (operation ==
+        10) /* overlayfs copies a file up in pieces of 1 MiB, and fills smaller holes */
+        write_file(path, O_TRUNC, 5 << 19, stamp);
     if (operation == 11 || operation == 12)
         remove_all(AT_FDCWD, path);
     if (operation == 13 && symlink(other, path) == 0)

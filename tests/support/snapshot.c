@@ -22,10 +22,11 @@ static uint64_t digest(uint64_t hash, const char *bytes, ssize_t size)
 static void print_contents(const char *path, const struct stat *st)
 {
     static char buffer[1 << 16];
+    static const char zeros[sizeof buffer];
     uint64_t hash = 1;
     int fd = open(path, O_RDONLY | O_NOATIME);
     for (ssize_t count; (count = read(fd, buffer, sizeof buffer)) > 0;)
-        hash = digest(hash, buffer, count);
+        hash = memcmp(buffer, zeros, (size_t)count) ? digest(hash, buffer, count) : hash * 3 + 1;
     printf(" size=%jd %016" PRIx64 "%s", (intmax_t)st->st_size, hash,
            st->st_blocks * 512 < st->st_size / 2 ? " sparse" : "");
     close(fd);

@@ -130,7 +130,7 @@ function M.with_args(recipe, args, cwd, adjust)
   end
   local status = conclude(event, box, launch, box.command[1])
   launch.sandbox:abandon()
-  for _, line in ipairs(launch:finish_services()) do
+  for _, line in ipairs(launch:finish_services(true)) do
     note("%s", line)
   end
   if launch.changeset then

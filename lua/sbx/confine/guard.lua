@@ -64,7 +64,8 @@ end
 
 ---@param box sbx.Box
 ---@param sandbox sbx.Sandbox
----@return fun(leash: integer): string[]
+---@return fun(leash: integer): string[] serve
+---@return sbx.Watch
 function M.start(box, sandbox)
   local said, by_watch = {}, {}
   local all = reactions(box, sandbox, said)
@@ -98,7 +99,8 @@ function M.start(box, sandbox)
       check(said)
     end
     return said
-  end
+  end,
+    watch -- closing a watch takes the kernel 6 ms
 end
 
 return M
