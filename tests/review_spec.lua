@@ -443,9 +443,11 @@ World.each_user("a repository in a changeset", function(w)
   end)
 
   it("never has git read the sandbox's configuration", function()
-    w:sh([[sbx run sh -c 'echo in >>a; git commit -qam inside; echo "* diff=x" >.gitattributes
+    w:sh(
+      [[sbx run sh -c 'echo in >>a; git commit -qam inside; echo "* diff=x\na -diff" >.gitattributes
       for key in core.fsmonitor core.pager diff.external diff.x.textconv; do git config $key "touch ~/ran"; done'
-      sbx status; sbx diff; test ! -e ~/ran]])
+      sbx status; sbx diff | grep -x +in; test ! -e ~/ran]]
+    )
   end)
 end)
 

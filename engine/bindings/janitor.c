@@ -1,6 +1,7 @@
 /* sbx.core.janitor: removal of a directory or a cgroup that survives our death. */
 #include "files/janitor.h"
 
+#include "base/fd.h"
 #include "bindings/bindings.h"
 
 #define JANITOR "sbx.Janitor"
@@ -34,9 +35,17 @@ static int janitor_close(lua_State *L)
     return 0;
 }
 
+static int janitor_abandon(lua_State *L)
+{
+    sbx_close(&((struct sbx_janitor *)luaL_checkudata(L, 1, JANITOR))->leash);
+    return 0;
+}
+
 int luaopen_sbx_core_janitor(lua_State *L)
 {
-    static const luaL_Reg methods[] = { { "close", janitor_close }, { 0 } };
+    static const luaL_Reg methods[] = { { "close", janitor_close },
+                                        { "abandon", janitor_abandon },
+                                        { 0 } };
     static const luaL_Reg functions[] = { { "start", start }, { "remove", remove_now }, { 0 } };
     sbx_define_class(L, JANITOR, methods);
     luaL_newlib(L, functions);

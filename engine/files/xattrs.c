@@ -1,10 +1,12 @@
 #include "files/xattrs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "files/owner.h"
@@ -31,12 +33,22 @@ static long call(struct sbx_file file, long by_fd, long by_path, long a, long b,
     return sbx_as_owner(by_path, (long)path.text, a, b, c, 0);
 }
 
+static ssize_t list_into(struct sbx_file file, char *text, long size)
+{
+    /* From Linux 6.13. It runs for each file of an apply, and a path through /proc takes longer. */
+    enum {
+        LISTXATTRAT = 465
+    };
+    long count =
+        file.name ? syscall(LISTXATTRAT, file.fd, file.name, AT_SYMLINK_NOFOLLOW, text, size) : -1;
+    return count >= 0 ? count : call(file, SYS_flistxattr, SYS_llistxattr, (long)text, size, 0);
+}
+
 static int list(struct sbx_file file, struct keys *keys)
 {
-    keys->size = call(file, SYS_flistxattr, SYS_llistxattr, (long)keys->text, USUAL_SIZE, 0);
+    keys->size = list_into(file, keys->text, USUAL_SIZE);
     if (keys->size < 0 && errno == ERANGE)
-        keys->size =
-            call(file, SYS_flistxattr, SYS_llistxattr, (long)keys->text, sizeof keys->text, 0);
+        keys->size = list_into(file, keys->text, sizeof keys->text);
     if (keys->size < 0 && errno == ENOTSUP)
         keys->size = 0;
     return keys->size < 0 ? -1 : 0;

@@ -9,7 +9,7 @@ local M = {}
 
 ---@class sbx.Temporary
 ---@field path string
----@field private janitor sbx.Janitor
+---@field janitor sbx.Janitor
 ---@field private lock? sbx.Handle
 local Temporary = {}
 Temporary.__index = Temporary

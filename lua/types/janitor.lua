@@ -2,6 +2,7 @@
 
 ---@class sbx.Janitor
 ---@field close fun(self: sbx.Janitor)
+---@field abandon fun(self: sbx.Janitor) like `close` without the wait, for a program about to exit
 
 ---@class sbx.core.janitor
 ---@field start fun(path: string, kind: "tree"|"cgroup"): sbx.Janitor?, string?, string?

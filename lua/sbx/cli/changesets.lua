@@ -99,6 +99,7 @@ function M.diff(request)
       io.stdout:write(on_screen and text.printable(part, "[%z\1-\8\11-\31\127]") or part)
     end
   end, true)
+  changes:git().scratch.janitor:abandon() -- the copies can go after we have
   if request.json then
     print_json({ patch = table.concat(parts), omitted = omissions })
   end

@@ -7,7 +7,7 @@ local temporary = require("sbx.temporary")
 
 ---@class sbx.Git
 ---@field directory string
----@field private scratch sbx.Temporary
+---@field scratch sbx.Temporary
 local Git = {}
 Git.__index = Git
 
@@ -46,7 +46,9 @@ end
 function Git:run(words, lent)
   lent = lent or {}
   local sha256 = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
-  self:file("git/config", lent.sha256 and sha256 or "")
+  local format = lent.sha256 and sha256 or "[core]\nrepositoryformatversion = 0\n"
+  -- Bare, or a sandbox's .gitattributes could pass its changes off as binary.
+  self:file("git/config", format .. "[core]\nbare = true\n")
   local quoted = {}
   for index, directory in ipairs(lent.objects or {}) do
     quoted[index] = '"' .. directory:gsub('[\\"]', "\\%0") .. '"'

@@ -36,7 +36,8 @@ function Batch:flush()
   local a, b = self.git.directory .. "/a", self.git.directory .. "/b"
   self:make(a)
   self:make(b)
-  local words = { "diff", "--no-index", "--no-prefix", "--no-renames", "--no-ext-diff" }
+  local words =
+    { "diff", "--no-index", "--no-prefix", "--no-renames", "--no-ext-diff", "--full-index" }
   words[#words + 1] = self.binary and "--binary" or nil
   local result = self.git:run(table.move({ "a", "b" }, 1, 2, #words + 1, words))
   if result.code > 1 then
@@ -51,8 +52,6 @@ function Batch:flush()
     end
   )
   self.write(patch:sub(2))
-  problem.check(fs.remove_tree(a))
-  problem.check(fs.remove_tree(b))
   self.made, self.files, self.bytes = {}, 0, 0
 end
 
@@ -73,6 +72,9 @@ function Batch:add(node, name)
       versions[("%s/%s/%s"):format(self.git.directory, folder, name)] =
         { bytes = bytes, mode = mode }
     end
+  end
+  for _, folder in ipairs(self.files == 0 and next(versions) and { "/a", "/b" } or {}) do
+    problem.check(fs.remove_tree(self.git.directory .. folder)) -- the batch before
   end
   for file, version in pairs(versions) do
     self:make(paths.parent(file) --[[@as string]])
@@ -102,9 +104,9 @@ function M.write(changes, write, binary)
   end
   for _, top in ipairs({ changes:find(changes.project) or 0, 0 }) do
     for node = top, select(2, diff:node(top)) - 1 do
-      local change = diff:selected(node) and changes:change(node)
-      if change then
-        omissions[#omissions + 1] = batch:add(node, change.relative or change.path:sub(2))
+      if diff:selected(node) and select(3, diff:node(node)) then
+        local path = diff:path(node)
+        omissions[#omissions + 1] = batch:add(node, changes:relative(path) or path:sub(2))
       end
     end
     batch:flush()
