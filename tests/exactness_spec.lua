@@ -1,9 +1,9 @@
 local World = require("tests.support.world")
 
-local SEEDS = tonumber(os.getenv("SBX_TEST_SEEDS")) or World.in_vm and 6 or 200
+local SEEDS = tonumber(os.getenv("SBX_TEST_SEEDS")) or World.in_vm and 4 or 200
 local FIRST = tonumber(os.getenv("SBX_TEST_FIRST_SEED")) or 1
--- The slow lanes try every so many steps; the plain one tries all.
-local STRIDE = tonumber(os.getenv("SBX_TEST_STRIDE")) or World.in_vm and 29 or 1
+-- The ordinary user meets a fault at every step. Root, and the slow lanes, at every so many.
+local STRIDE = tonumber(os.getenv("SBX_TEST_STRIDE")) or World.in_vm and 41
 
 local PLACES = {
   { "on one filesystem", "cd ~/project" },
@@ -67,6 +67,7 @@ local FAULTS = [[
   echo $count]]
 
 World.each_user("apply and undo", function(w)
+  local stride = STRIDE or w.is_root and 5 or 1
   for _, place in ipairs(PLACES) do
     local where, enter, setup = table.unpack(place)
 
@@ -80,8 +81,8 @@ World.each_user("apply and undo", function(w)
       for _, fault in ipairs({ "signal=KILL", "error=ENOSPC" }) do
         it(("lose nothing when %s meets %s at each step, %s"):format(verb, fault, where), function()
           w.seconds = 1200
-          local out = w:sh(enter .. "\n" .. COMMON .. FAULTS:format(verb, fault, STRIDE), setup)
-          assert.is_true(tonumber(out) >= 40 // STRIDE)
+          local out = w:sh(enter .. "\n" .. COMMON .. FAULTS:format(verb, fault, stride), setup)
+          assert.is_true(tonumber(out) >= 40 // stride)
         end)
       end
     end

@@ -9,7 +9,7 @@ local M = {}
 
 local MAX_PAGED = 32 << 20
 local ANSWERS =
-  "y apply all, p only the project, c choose paths, d diff, n keep for later, x discard"
+  "y all, p only the project, c choose paths, d diff, n keep for later, x discard"
 
 ---@param changes sbx.Changes
 local function rescan(changes)
