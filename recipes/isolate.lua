@@ -1,6 +1,11 @@
 -- The command works in one project. The rest of the system is read-only, and secrets are hidden.
 local sbx = require("sbx")
 
+local CACHES =
+  { "~/.cache", "~/.local", "~/.npm", "~/.bun", "~/.cargo", "~/go", "~/.m2", "~/.gradle" }
+local CACHE_VARIABLES =
+  "CARGO_HOME GOPATH GRADLE_USER_HOME XDG_CACHE_HOME XDG_DATA_HOME XDG_STATE_HOME"
+
 local options = {
   { name = "review", help = "Hold the project's changes for review, as `sbx run` does" },
   { name = "allow-git-settings", help = "Let it change git's hooks and all of its settings" },
@@ -22,21 +27,8 @@ return sbx.recipe({
     box:fresh_run()
     box:confine()
 
-    box:caches({
-      "~/.cache",
-      "~/.local",
-      "~/.npm",
-      "~/.bun",
-      "~/.cargo",
-      "~/go",
-      "~/.m2",
-      "~/.gradle",
-    })
-    for name in
-      ("CARGO_HOME GOPATH GRADLE_USER_HOME XDG_CACHE_HOME XDG_DATA_HOME XDG_STATE_HOME"):gmatch(
-        "%S+"
-      )
-    do
+    box:caches(CACHES)
+    for name in CACHE_VARIABLES:gmatch("%S+") do
       local moved = (os.getenv(name) or ""):match("^/[^:]*")
       if moved then
         box:caches({ moved })

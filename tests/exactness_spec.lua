@@ -11,7 +11,7 @@ local PLACES = {
 }
 
 local COMMON = [[
-  exec 3>&1 2>~/errors
+  exec 3>&1 2>>~/errors
   state() { as_owner snapshot "$1"; }
   expect() {
     [ "$(state tree)" = "$2" ] && return

@@ -312,7 +312,7 @@ World.each_user("agent recipes", function(w)
           w:sh(
             "sbx "
               .. agent
-              .. " --timeout 60 --resume 'touch ~/.mcp-auth/t; echo $1'; test -e ~/.mcp-auth/t"
+              .. " --timeout 60 --resume 'touch ~/.mcp-auth/t; echo ${@: -2:1}'; test -e ~/.mcp-auth/t"
           )
         )
       )
@@ -358,7 +358,7 @@ World.each_user("agent recipes", function(w)
     assert.matches("^namespaces .* network ", (w:sh("ISOLATE_DEBUG=1 isolate --no-network codex")))
     local out = w:sh(
       [[mkdir ~/a ~/b ~/.aws; touch ~/.aws/k
-      ISOLATE_WRITABLE="$HOME/a ~/b" ISOLATE_MASK_ALLOW='.aws ~/.kube' isolate codex -v 'touch ~/{a,b}/f; ls ~/.aws; echo $1'; ls ~/b]]
+      ISOLATE_WRITABLE="$HOME/a ~/b" ISOLATE_MASK_ALLOW='.aws ~/.kube' isolate codex -v 'touch ~/{a,b}/f; ls ~/.aws; echo ${@: -2:1}'; ls ~/b]]
     )
     assert.equal("k\n-v\nf\n", out)
     w:fails(1, "no agent or flag is named 'nothing'", "isolate nothing")

@@ -70,6 +70,19 @@ World.each_user("the view under exec", function(w)
     w:fails(125, "cannot mount an overlay", "sbx exec --hide ~/stack/f true", setup)
   end)
 
+  it("shows vfat read-only, and does not wait for an automount point", function()
+    if not World.in_vm then
+      return pending("the VM's kernel is the one that is known to have both: make test-vm")
+    end
+    local setup = [[mkdir ~/fat ~/auto; mkfs.vfat -C $BASE/image 512 >/dev/null
+      mount -o loop,umask=0 $BASE/image ~/fat; echo seen >~/fat/f
+      mkfifo $BASE/pipe; exec 9<>$BASE/pipe
+      mount -i -t autofs -o fd=9,pgrp=1,minproto=5,maxproto=5,direct none ~/auto]]
+    local script = "sbx exec -v sh -c 'ls ~/auto; cat ~/fat/f; touch ~/fat/f' 9>&-"
+    local result = w:fails(1, "fat: Invalid argument; it is read-only", script, setup)
+    assert.equal("seen\n", result.out)
+  end)
+
   it("starts while mounts come and go", function()
     local setup = [[(while [ ! -e ~/stop ]; do
         mkdir ~/m; mount -t tmpfs none ~/m; umount -l ~/m; rmdir ~/m; done) >/dev/null 2>&1 &]]

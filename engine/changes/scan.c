@@ -283,6 +283,11 @@ static int classify(struct scan *scan, struct sbx_node *node, const struct pair 
     node->flags |= judge(scan->layer, node, pair, record);
     if ((node->flags & SBX_HIDDEN) && node->host_mode)
         node->flags |= SBX_CONFLICT;
+    /* An apply replaced this with a companion, which must go back with the names linked to it. */
+    if (scan->layer->displaced && !node->kind && node->mode && (node->flags & SBX_HOST_LINKED) &&
+        record && !(record->flags & SBX_RECORD_IN_FLIGHT) && !(node->flags & SBX_CONFLICT) &&
+        sbx_identity_of(&pair->st) != node->host_identity)
+        node->flags |= SBX_COMPANION;
     if (!node->kind)
         node->flags &= ~SBX_CONFLICT;
     /* A link in place of a directory on the way would lead sbx to other files. */

@@ -9,6 +9,7 @@ local M = {}
 ---@class sbx.AgentDefinition
 ---@field summary? string
 ---@field program string
+---@field arguments? string[] that it always gets, before the user's
 ---@field install? string how to get it
 ---@field state? string[] directories that it writes, and that last
 ---@field layered? string[] directories whose changes last only for this project's sandboxes
@@ -29,7 +30,7 @@ local KEYS = {
   nesting = "boolean",
   configure = "function",
 }
-for key in ("state layered protected fresh show moved_by variables env hosts"):gmatch("%S+") do
+for key in ("arguments state layered protected fresh show moved_by variables env hosts"):gmatch("%S+") do
   KEYS[key] = "table"
 end
 
@@ -136,7 +137,8 @@ function M.define(agent)
     options = require("sbx.network.options").agent,
     takes_arguments = true,
     command = function(args)
-      return table.move(args.command, 1, #args.command, 2, { agent.program })
+      local words = { agent.program, table.unpack(agent.arguments or {}) }
+      return table.move(args.command, 1, #args.command, #words + 1, words)
     end,
     configure = function(box, args)
       configure(agent, box, args)

@@ -3,6 +3,8 @@ local sbx = require("sbx")
 return sbx.agent({
   summary = "OpenAI Codex",
   program = "codex",
+  -- Its background server installs a copy of itself, which would later run outside.
+  arguments = { "-c", "features.daemon_auto_start=false" },
   install = "npm install -g @openai/codex",
   state = { "~/.codex" },
   moved_by = { CODEX_HOME = "~/.codex" },

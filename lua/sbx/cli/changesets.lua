@@ -224,6 +224,7 @@ function M.list(request)
           or row.running and "in use"
           or row.cache and "cache"
           or row.changes > 0 and "pending"
+          or not row.undoable and "empty"
           or "applied",
         row.changes or "",
         require("sbx.quantity").format_size(row.bytes or 0),

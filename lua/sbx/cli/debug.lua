@@ -40,6 +40,12 @@ function M.print(box, command)
   for _, entry in ipairs(layout.notes) do
     line("note", text.printable(entry.text))
   end
+  if box.keeping or box.preparations[1] then
+    line(
+      "note",
+      "layers on disk, and the protection of git and of settings, are added at the start"
+    )
+  end
   line("confine", "no_new_privs seccomp " .. describe(plan, { steps = true, timeout = true }))
   line("limits", next(box.limits) and describe(box.limits, {}) or "none")
   for _, name in ipairs(paths.sorted(box.variables)) do

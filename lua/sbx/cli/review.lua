@@ -8,8 +8,7 @@ local text = require("sbx.text")
 local M = {}
 
 local MAX_PAGED = 32 << 20
-local ANSWERS =
-  "y all, p only the project, c choose paths, d diff, n keep for later, x discard"
+local ANSWERS = "y all, p only the project, c choose paths, d diff, n keep for later, x discard"
 
 ---@param changes sbx.Changes
 local function rescan(changes)
