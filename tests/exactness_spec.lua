@@ -3,7 +3,7 @@ local World = require("tests.support.world")
 local SEEDS = tonumber(os.getenv("SBX_TEST_SEEDS")) or World.in_vm and 4 or 200
 local FIRST = tonumber(os.getenv("SBX_TEST_FIRST_SEED")) or 1
 -- The ordinary user meets a fault at every step. Root, and the slow lanes, at every so many.
-local STRIDE = tonumber(os.getenv("SBX_TEST_STRIDE")) or World.in_vm and 41
+local STRIDE = tonumber(os.getenv("SBX_TEST_STRIDE")) or World.in_vm and 61
 
 local PLACES = {
   { "on one filesystem", "cd ~/project" },

@@ -30,7 +30,8 @@ local KEYS = {
   nesting = "boolean",
   configure = "function",
 }
-for key in ("arguments state layered protected fresh show moved_by variables env hosts"):gmatch("%S+") do
+local LISTS = "arguments state layered protected fresh show moved_by variables env hosts"
+for key in LISTS:gmatch("%S+") do
   KEYS[key] = "table"
 end
 

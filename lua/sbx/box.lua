@@ -241,7 +241,8 @@ end
 ---Runs before the first command, and returns the function that serves. That one runs outside, in a
 ---process of its own, until `leash` is readable. What it returns is said when the sandbox ends.
 ---A second result is a handle that only the service keeps.
----@alias sbx.ServiceStart fun(sandbox: sbx.Sandbox): (fun(leash: integer): string[]?), sbx.Watch?
+---@alias sbx.ServiceStart fun(sandbox: sbx.Sandbox): sbx.Serve, sbx.Watch?
+---@alias sbx.Serve fun(leash: integer): string[]?
 
 ---Adds work that goes on beside the sandbox, and ends with it even if sbx is killed.
 ---@param start sbx.ServiceStart

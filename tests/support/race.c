@@ -32,13 +32,13 @@ static double run(char **argv)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     double start = milliseconds();
-    if (posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ) == 0)
+    if (argv[0] && posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ) == 0)
         waitpid(pid, &status, 0);
     double took = milliseconds() - start;
     posix_spawn_file_actions_destroy(&actions);
-    /* 1 is how diff says that there are differences. */
-    if (!WIFEXITED(status) || WEXITSTATUS(status) > (strcmp(argv[0], "git") == 0)) {
-        (void)fprintf(stderr, "race: %s failed\n", argv[0]);
+    /* 1 is how git diff says that there are differences. */
+    if (!argv[0] || !WIFEXITED(status) || WEXITSTATUS(status) > (strcmp(argv[0], "git") == 0)) {
+        (void)fprintf(stderr, "race: %s failed\n", argv[0] ? argv[0] : "a command");
         exit(1);
     }
     return took;
@@ -67,6 +67,8 @@ int main(int argc, char **argv)
     for (long round = 0; round < rounds; round++) {
         for (int i = 0; i < count; i++) {
             char **command = commands[i];
+            if (!command[0])
+                return 2;
             if (strcmp(command[0], "--prepare") == 0) {
                 run((char *[]){ "bash", "-ec", command[1], NULL });
                 command += 2;

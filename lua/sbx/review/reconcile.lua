@@ -236,7 +236,7 @@ end
 local function reconcile_undo(changes, top, drop, accept)
   local undos, root = changes.changeset.record.undos, changes.diff:path(top)
   local built_upon = false
-  for _, name in ipairs({ "refs", "packed-refs", "HEAD", "index", "logs", "worktrees", "modules" }) do
+  for name in ("refs packed-refs HEAD index logs worktrees modules"):gmatch("%S+") do
     built_upon = built_upon or has_file_newer(root .. "/" .. name, undos[#undos].time)
   end
   built_upon = built_upon and select(3, changes.diff:node(top)) ~= "deleted"
