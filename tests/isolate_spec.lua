@@ -230,7 +230,7 @@ World.each_user("git under isolate", function(w)
   it("disarms a repository that the sandbox makes, even if sbx is killed", function()
     local out = w:sh(
       [[mkdir ~/new; cd ~/new; read -r _ < <(exec sbx isolate sh -c 'git init -q; git config core.pager x
-      git config user.name kept; touch .git/hooks/pre-commit; echo; exec sleep 99')
+      git config user.name kept; touch .git/hooks/pre-commit; mkdir a; ln -s .git a/.git; echo; exec sleep 99')
       kill -KILL $!; until git config user.name >/dev/null && ! git config core.pager >/dev/null; do sleep 0.01; done
       gone '^sbx isolate'; test ! -e .git/hooks/pre-commit; git config user.name]]
     )
@@ -343,6 +343,17 @@ World.each_user("agent recipes", function(w)
       [[mkdir ~/.claude; touch ~/.claude/line.sh
       echo '{"statusLine": {"command": "~/.claude/line.sh"}}' >~/.claude/settings.json; sbx claude 'touch ~/.claude/line.sh']]
     )
+  end)
+
+  it("see their own files behind a dotfile manager's links, which others do not", function()
+    install("gemini")
+    local out = w:sh(
+      TRY
+        .. [[mkdir ~/.gemini ~/dots; echo mine >~/dots/notes; ln -s ../dots/notes ~/.gemini/notes
+      sbx gemini 'cat ~/.gemini/notes; try "mv ~/.gemini/tmp ~/.gemini/t"'
+      sbx isolate bash -c 'try "cat ~/dots/notes"'; sbx isolate --show ~/.gemini cat ~/.gemini/notes]]
+    )
+    assert.equal("mine\nmine\n", out)
   end)
 
   it("can be added with one file", function()

@@ -209,7 +209,10 @@ function Box:show(path)
   if not rule then
     self:add_rule(path, { kind = "show" }, "file or directory")
   elseif rule.kind == "hide" then
-    self:add_rule(path, { kind = "show" })
+    local real = self:add_rule(path, { kind = "show" })
+    for other, linked in pairs(self.rules) do
+      self.rules[other] = linked.via ~= real and linked or nil
+    end
   end
 end
 

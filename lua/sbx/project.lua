@@ -16,7 +16,8 @@ local M = {}
 ---@return string?
 function M.pointed_at(file, prefix)
   local target = (fs.read(file, 4096) or ""):match("^" .. prefix .. "([^\r\n%z]+)")
-  return target and (paths.resolve(paths.expand(target, paths.parent(file) or "/", "/")))
+  local path = target and paths.expand(target, paths.parent(file) or "/", "/")
+  return path and fs.stat(path, true) and (paths.resolve(path))
 end
 
 ---A `.git` file is anyone's to write. It counts only if the repository that it names points back.

@@ -96,7 +96,9 @@ function M.start(box, sandbox)
       all[path]()
     end
     for _, check in ipairs(box.checks) do
-      check(said)
+      -- One that the sandbox has made fail must not stop the others.
+      local _, failure = problem.attempt(check, said)
+      said[#said + 1] = failure
     end
     return said
   end,

@@ -120,7 +120,7 @@ local EMPTY_SETTINGS = { json = "{}\n", jsonc = "{}\n", yaml = "{}\n", yml = "{}
 local function unhide(box, path)
   local real = box:resolve(user.relocate(path))
   for other, rule in pairs(box.rules) do
-    if rule.by_default and paths.within(other, real) then
+    if rule.by_default and paths.within(rule.via or other, real) then
       box.rules[other] = nil
     end
   end
@@ -149,7 +149,7 @@ end
 function Box:seed(path, original)
   self:prepare(function()
     local file = paths.expand(path, self.cwd, self.home)
-    local text = not fs.stat(file) and fs.read(self:resolve(original) .. "")
+    local text = not fs.stat(file) and fs.read((self:resolve(original)))
     problem.check(not text or fs.write(file, text))
   end)
 end
@@ -190,7 +190,7 @@ end
 ---Keeps a path in a writable directory from being changed. A file can still be saved, to a private
 ---copy. An absent one is first made, empty: a name that ends in "/" as a directory.
 ---@param path string
----@param how? "read_only"|"fresh" "fresh" gives a directory that starts empty each time
+---@param how? "fresh" gives a directory that starts empty each time
 function Box:protect(path, how)
   local real, links = self:resolve(user.relocate(path))
   local rule = how == "fresh" and { kind = "tmpfs", mode = 448 }

@@ -183,7 +183,7 @@ local function repositories_near(box)
   for _, item in ipairs(queue) do
     local place, depth = item[1], item[2]
     local pointer = paths.join(place, ".git")
-    local stat = fs.stat(pointer)
+    local stat = fs.stat(pointer, true) and fs.stat(pointer) -- not a link that leads nowhere
     if stat then
       local target = stat.type == "file" and require("sbx.project").pointed_at(pointer, "gitdir: ")
         or paths.resolve(pointer)

@@ -115,17 +115,18 @@ end
 ---Hides a path, and what a dotfile manager has linked into it.
 ---@param box sbx.Box
 ---@param path string
----@param is_target? boolean of such a link
-local function hide_with_links(box, path, is_target)
+---@param via? string the hidden directory that has a link to it
+local function hide_with_links(box, path, via)
   local real, project = box:resolve(path), box:project()
   if paths.within(box.home, real) or paths.within(real, "/dev") then
     return
   elseif not (project.git and paths.within(real, project.root) and real ~= project.root) then
-    box.rules[real] = HIDDEN
+    box.rules[real] = via and (box.rules[real] or { kind = "hide", by_default = true, via = via })
+      or HIDDEN
   elseif hide_untracked(box, real, require("sbx.project").tracker(project)) then
     box:announce(("%s stays visible, since git tracks it in this project"):format(real))
   end
-  local folders = { not is_target and real or nil }
+  local folders = { not via and real or nil }
   for index, folder in ipairs(folders) do
     for name, type in pairs(fs.list(folder, 100) or {}) do
       local child = folder .. "/" .. name
@@ -133,10 +134,10 @@ local function hide_with_links(box, path, is_target)
       if
         target
         and target.uid == user.uid
-        and target.type ~= "socket"
+        and (target.type == "directory" or target.type == "file" and target.mode & 64 == 0)
         and not paths.within(box.cwd, (box:resolve(child)))
       then
-        hide_with_links(box, child, true)
+        hide_with_links(box, child, real)
       elseif type == "directory" and index == 1 and #folders < MAX_FOLDERS then
         folders[#folders + 1] = child
       end

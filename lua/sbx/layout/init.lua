@@ -30,6 +30,7 @@ local M = {}
 ---@field read_only? boolean
 ---@field devices? boolean
 ---@field optional? boolean what it hides may vanish first
+---@field via? string it is hidden only as the target of a link in this directory
 ---@field by_default? boolean no one asked for this path by name
 ---@field stand_in? string the link in the sandbox that takes the place of a pinned file
 
@@ -202,6 +203,7 @@ end
 
 function PLACE.tmpfs(layout, above, path, rule)
   if above then
+    layout:pin_parents(above, path)
     above:put_mount_point(path, true)
   end
   local step = { op = rule.kind, target = path, mode = rule.mode, read_only = rule.read_only }
@@ -213,7 +215,6 @@ PLACE.proc, PLACE.devpts = PLACE.tmpfs, PLACE.tmpfs
 function PLACE.hide(layout, above, path, rule)
   local inhabited = layout.inhabited[path]
   if rule.mode and layout.host.stat(path) then
-    layout:pin_parents(above, path)
     PLACE.tmpfs(layout, above, path, { kind = "tmpfs", mode = rule.mode })
   elseif above.kind == "overlay" and not inhabited then
     above:put_whiteout(path)
