@@ -27,8 +27,9 @@ static void print_contents(const char *path, const struct stat *st)
     int fd = open(path, O_RDONLY | O_NOATIME);
     for (ssize_t count; (count = read(fd, buffer, sizeof buffer)) > 0;)
         hash = memcmp(buffer, zeros, (size_t)count) ? digest(hash, buffer, count) : hash * 3 + 1;
-    printf(" size=%jd %016" PRIx64 "%s", (intmax_t)st->st_size, hash,
-           st->st_blocks * 512 < st->st_size / 2 ? " sparse" : "");
+    /* While ext4 writes a small file out, it has no blocks for a moment. */
+    int sparse = st->st_size > 1 << 20 && st->st_blocks * 512 < st->st_size / 2;
+    printf(" size=%jd %016" PRIx64 "%s", (intmax_t)st->st_size, hash, sparse ? " sparse" : "");
     close(fd);
 }
 
