@@ -84,8 +84,9 @@ test-agents: all helpers
 	tests/agents/install
 	tests/run $(BUILD)/sbx tests/agents/real.lua $(SPECS)
 
+# Brokers refuse a kubectl or aws that a sandbox could write, as it can in /var/tmp.
 test-brokers: all helpers
-	tests/run $(BUILD)/sbx --pattern=_check tests/brokers
+	SBX_TEST_PARENT=/var/cache tests/run $(BUILD)/sbx --pattern=_check tests/brokers
 
 fuzz: all
 	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)

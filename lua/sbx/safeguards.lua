@@ -11,7 +11,8 @@ local M = {}
 ---@param path string
 ---@return boolean
 local function writes_through(box, path)
-  local rule = box:rule_above(path)
+  local own = box.rules[path]
+  local rule = own and own.kind == "bind" and own or box:rule_above(path)
   return rule ~= nil and rule.kind == "bind" and not rule.read_only
 end
 M.writes_through = writes_through

@@ -95,6 +95,13 @@ fixture.each_user("the Kubernetes broker", '"$CHECKOUT/tests/brokers/cluster.sh"
       grep -a ^HTTP <&3]]
     ))
     assert.equal("HTTP/1.1 200 OK\r\n", out)
+    -- The API server writes its log after it has answered.
+    w:as_root(
+      ("until tail -c +%d %s/audit.log | grep -q readyz; do sleep 0.01; done"):format(
+        seen + 1,
+        site.path
+      )
+    )
     assert.same({ '"/readyz"' }, { audit():match('^[^\n]*"requestURI":(%b"")[^\n]*\n$') })
   end)
 
@@ -146,8 +153,8 @@ fixture.each_user("the Kubernetes broker", '"$CHECKOUT/tests/brokers/cluster.sh"
       local run = inside(options, "touch up; until [ -e done ]; do sleep 0.01; done")
       return (w:sh(run .. " & await up; pgrep -cx service || true; touch done; wait; rm up done"))
     end
-    assert.equal("0\n", services(""))
-    assert.equal("1\n", services("--kube"))
+    assert.equal("1\n", services("")) -- the guard
+    assert.equal("2\n", services("--kube"))
   end)
 
   it("names the fix for a wrong context, a missing kubectl and a lapsed login", function()

@@ -71,7 +71,9 @@ function M.check_out_of_reach(box, files)
       absent = paths.parent(absent) --[[@as string]]
     end
     local plantable = not fs.stat(absent) and Tool.is_exposed(box, paths.parent(absent) or "/")
-    if plantable or Tool.is_exposed(box, file) then
+    local rule = box.rules[paths.resolve(file)]
+    local is_hidden = rule and rule.kind == "hide" and paths.resolve(file) == file
+    if plantable or not is_hidden and Tool.is_exposed(box, file) then
       problem.raise(
         "the sandbox could write %s, which a broker uses outside; do not make it writable",
         file
