@@ -104,7 +104,7 @@ World.each_user("run without a terminal", function(w)
       setup
     )
     assert.equal("1\n2\n1\nmoved mnt new project new\n", out)
-    if w.is_root then
+    if w.is_root and not World.in_vm then -- whose / is read-only
       w:sh("sbx run mkdir /sbx-spec")
       assert.same({ "added /sbx-spec" }, listed(w))
     end
