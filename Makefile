@@ -6,7 +6,7 @@ STRIP_LUA ?= strip
 
 # Expanded late, so that `make setup demo` finds what `setup` has just installed.
 LUA_PACKAGE = $(shell pkg-config --exists lua5.4 && echo lua5.4 || echo lua)
-COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -Iengine -I$(BUILD)/generated \
+COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -Iengine -Iinclude -I$(BUILD)/generated \
 	$(shell pkg-config --cflags $(LUA_PACKAGE) mount libcap)
 HARDENING = -fstack-protector-strong -fPIC -fvisibility=hidden
 # Shared libraries add a fifth to every start. `make setup` builds the one archive that is missing.
@@ -30,8 +30,7 @@ $(BUILD)/sbx: $(BUILD)/engine/main.o $(OBJECTS) $(STATIC_LIBMOUNT)
 	$(CC) $(CFLAGS) -Wl,-z,relro,-z,now,--gc-sections $(LDFLAGS) -o $@ $(filter %.o,$^) \
 		$(LIBRARIES) 2>$@.log || { cat $@.log >&2; false; }
 
-$(BUILD)/sbx.so: $(BUILD)/engine/module.o $(OBJECTS)
-	$(CC) $(CFLAGS) -shared -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^ -lcap -lmount
+include make/library.mk
 
 # With `setup` among the goals, nothing is built before it is done, even under -j.
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))

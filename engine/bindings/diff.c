@@ -55,7 +55,7 @@ static int open_diff(lua_State *L)
 {
     static const char *const keys[] = { "files",      "records",   "seed",        "since",
                                         "privileged", "displaced", "copy_always", "lasting",
-                                        "excused",    NULL };
+                                        "excused",    "running",   NULL };
     sbx_check_keys(L, 1, "a layer", keys);
     const char *files = sbx_text_field(L, 1, "files");
     const char *records = sbx_text_field(L, 1, "records");
@@ -73,6 +73,7 @@ static int open_diff(lua_State *L)
     const char *periods = luaL_optlstring(L, -1, "", &size);
     memcpy(layer.excused, periods, size < sizeof layer.excused ? size : sizeof layer.excused);
     layer.lasting = sbx_flag_field(L, 1, "lasting");
+    layer.running = sbx_flag_field(L, 1, "running");
     struct sbx_error err;
     struct diff *diff = lua_newuserdatauv(L, sizeof *diff, 0);
     *diff = (struct diff){ .layer = layer, .reading = -1 };

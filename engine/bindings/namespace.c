@@ -45,7 +45,7 @@ static int start(lua_State *L)
 static void push_event(lua_State *L, const struct sbx_event *event)
 {
     static const char *const kinds[] = { "skipped", "ready",     "failed", "unstarted",
-                                         "stopped", "continued", "exited" };
+                                         "stopped", "continued", "exited", "terminal" };
     static const char *const limits[] = { NULL, "time", "memory" };
     lua_createtable(L, 0, 6);
     sbx_set_text(L, "kind", kinds[event->kind]);

@@ -68,16 +68,18 @@ static int64_t check_timeout(lua_State *L, int index)
 
 void sbx_check_plan(lua_State *L, int index, struct sbx_plan *plan)
 {
-    static const char *const keys[] = {
-        "steps",         "capabilities",  "sockets",    "cgroups",     "oom_cgroup",
-        "max_processes", "timeout",       "hold",       "deny_mounts", "scope_abstract",
-        "scope_signals", "scope_sockets", "privileged", NULL
-    };
-    static const struct named_flag guards[] = {
-        { "deny_mounts", SBX_DENY_MOUNTS },      { "scope_abstract", SBX_SCOPE_ABSTRACT },
-        { "scope_signals", SBX_SCOPE_SIGNALS },  { "scope_sockets", SBX_SCOPE_SOCKETS },
-        { "privileged", SBX_PRIVILEGED_LAYERS }, { 0 }
-    };
+    static const char *const keys[] = { "steps",          "capabilities",  "sockets",
+                                        "cgroups",        "oom_cgroup",    "max_processes",
+                                        "timeout",        "hold",          "deny_mounts",
+                                        "scope_abstract", "scope_signals", "scope_sockets",
+                                        "privileged",     "carry_renames", NULL };
+    static const struct named_flag guards[] = { { "deny_mounts", SBX_DENY_MOUNTS },
+                                                { "scope_abstract", SBX_SCOPE_ABSTRACT },
+                                                { "scope_signals", SBX_SCOPE_SIGNALS },
+                                                { "scope_sockets", SBX_SCOPE_SOCKETS },
+                                                { "privileged", SBX_PRIVILEGED_LAYERS },
+                                                { "carry_renames", SBX_CARRY_RENAMES },
+                                                { 0 } };
     sbx_check_keys(L, index, "a plan", keys);
     plan->step_count = sbx_list_field(L, index, "steps");
     plan->steps = lua_newuserdatauv(L, (size_t)plan->step_count * sizeof *plan->steps, 0);
@@ -133,7 +135,8 @@ void sbx_check_command(lua_State *L, int index, struct sbx_command *command, int
 {
     static const char *const keys[] = { "argv", "env",     "cwd",     "fds", "group",
                                         "last", "blocked", "ignored", NULL };
-    static const char *const groups[] = { "session", "shared", "background", "foreground", NULL };
+    static const char *const groups[] = { "session",    "terminal",   "shared",
+                                          "background", "foreground", NULL };
     sbx_check_keys(L, index, "a command", keys);
     command->argv = sbx_strings_field(L, index, "argv");
     luaL_argcheck(L, command->argv.count > 0, index, "argv must name a program");
@@ -142,6 +145,8 @@ void sbx_check_command(lua_State *L, int index, struct sbx_command *command, int
     if (!command->directory)
         command->directory = "/";
     command->group = sbx_choice_field(L, index, "group", groups);
+    luaL_argcheck(L, command->group != SBX_GROUP_TERMINAL, index,
+                  "only box:spawn makes a terminal");
     command->last = sbx_flag_field(L, index, "last");
     command->blocked = sbx_integer_field(L, index, "blocked", 0);
     command->ignored = sbx_integer_field(L, index, "ignored", 0);

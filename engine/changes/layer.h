@@ -22,6 +22,7 @@ struct sbx_layer {
     bool displaced;   /* holds the host's own files, in which nothing is overlayfs's */
     bool copy_always; /* an apply renames nothing out of it */
     bool lasting;     /* it spans many runs, so each entry counts from when it was made */
+    bool running;     /* it mirrors a run that goes on, so its records outlast its entries */
     struct {
         int64_t start, end;
     } excused[64]; /* a ctime in one of these periods is the work of an undo */

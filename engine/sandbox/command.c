@@ -6,9 +6,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/child.h"
@@ -26,6 +28,7 @@ struct launch {
     const struct sbx_limits *limits;
     struct sbx_event *failure;
     int fds[SBX_MAX_FDS];
+    int terminal;       /* the other side of a new one, or -1 */
     const char **words; /* the command line, with room for a shell before it */
     char program[PATH_MAX];
 };
@@ -49,10 +52,36 @@ static int place_descriptors(struct launch *launch)
     return setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static int enter_group(int64_t group)
+static int open_terminal(const struct sbx_command *command, struct sbx_error *err)
+{
+    struct winsize size = { (unsigned short)command->rows, (unsigned short)command->columns, 0, 0 };
+    sbx_autoclose int fd = sbx_open(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK, 0);
+    if (fd < 0 || ioctl(fd, TIOCSPTLCK, &(int){ 0 }) < 0 || ioctl(fd, TIOCSWINSZ, &size) < 0)
+        return sbx_fail(err, errno, "make a terminal in the sandbox's /dev/pts");
+    return sbx_take_fd(&fd);
+}
+
+static int take_terminal(int other_side)
+{
+    struct termios modes;
+    int opened = ioctl(other_side, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    int fd = opened < 0 ? -1 : fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (fd < 0 || setsid() < 0 || ioctl(fd, TIOCSCTTY, 0) < 0 || tcgetattr(fd, &modes) < 0)
+        return -1;
+    modes.c_iflag |= IUTF8;
+    return tcsetattr(fd, TCSANOW, &modes) < 0 ? -1 : fd;
+}
+
+static int enter_group(int64_t group, int terminal)
 {
     if (group == SBX_GROUP_SESSION)
         return setsid();
+    /* A new terminal stands in for each standard stream that the command was not given. */
+    for (int number = 0; group == SBX_GROUP_TERMINAL && number <= STDERR_FILENO; number++)
+        if (fcntl(number, F_GETFD) != 0 && dup2(terminal, number) < 0)
+            return -1;
+    if (group == SBX_GROUP_TERMINAL)
+        return 0;
     if (group != SBX_GROUP_SHARED && setpgid(0, 0) < 0)
         return -1;
     return group == SBX_GROUP_FOREGROUND ? tcsetpgrp(STDIN_FILENO, getpid()) : 0;
@@ -111,9 +140,12 @@ static int prepare(struct launch *launch, struct sbx_error *err)
         return sbx_fail(err, errno, "limit the number of processes");
     if (chdir(command->directory) < 0)
         return sbx_fail(err, errno, "enter %s in the sandbox", command->directory);
+    int terminal = launch->terminal < 0 ? 0 : take_terminal(launch->terminal);
+    if (terminal < 0)
+        return sbx_fail(err, errno, "give the command its terminal");
     if (place_descriptors(launch) < 0)
         return sbx_fail(err, errno, "give the command its descriptors");
-    if (enter_group(command->group) < 0)
+    if (enter_group(command->group, terminal) < 0)
         return sbx_fail(err, errno, "give the command its process group");
     return 0;
 }
@@ -163,8 +195,14 @@ int sbx_command_start(struct sbx_process *process, const struct sbx_command *com
     struct launch launch = { .command = command, .limits = limits, .failure = failure };
     int confined[SBX_MAX_FDS];
     int count = 0;
-    *process = (struct sbx_process){ 0, (int)command->id, command->last, -1, -1, -1 };
+    *process = (struct sbx_process){
+        .id = (int)command->id, .group = command->group, .terminal = -1, .input = -1, .shown = -1
+    };
     failure->code = STATUS_FAILED;
+    if (command->group == SBX_GROUP_TERMINAL &&
+        (process->terminal = open_terminal(command, &failure->error)) < 0)
+        return process->terminal;
+    launch.terminal = process->terminal;
 
     for (; count < command->descriptor_count; count++) {
         const struct sbx_descriptor *descriptor = &command->descriptors[count];
@@ -188,6 +226,18 @@ int sbx_command_start(struct sbx_process *process, const struct sbx_command *com
     if (failure->error.code)
         sbx_command_finish(process);
     return -failure->error.code;
+}
+
+void sbx_command_drain(int pipe)
+{
+    char block[16384];
+    if (sbx_fork(0) != 0)
+        return;
+    sbx_close_others(pipe);
+    (void)fcntl(pipe, F_SETFL, 0);
+    while (read(pipe, block, sizeof block) > 0)
+        continue;
+    _exit(0);
 }
 
 void sbx_command_finish(struct sbx_process *process)

@@ -5,18 +5,22 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/command.h"
+#include "sandbox/door.h"
 #include "sandbox/privileges.h"
 #include "sandbox/view.h"
 #include "sandbox/wire.h"
 
 enum {
-    MAX_COMMANDS = 1024
+    MAX_COMMANDS = 1024,
+    MAX_GUESTS = 256,
+    OWN_SOURCES = 4
 };
 
 static const int64_t GRACE = 2 * SBX_SECOND;              /* between TERM and KILL */
@@ -31,6 +35,9 @@ struct init {
     int64_t received[NSIG]; /* when each signal last came to init itself */
     int slots;              /* how many of `processes` were ever used */
     struct sbx_process *processes;
+    struct sbx_door door;
+    int guests[MAX_GUESTS], guest_count;
+    bool door_jammed; /* we are out of descriptors */
 };
 
 static void kill_all(void)
@@ -69,20 +76,49 @@ static void check_memory(struct init *init)
     }
 }
 
-static void check_deadline(struct init *init)
+/* Sends TERM, and KILL if it has to a second time. Returns whether DEADLINE has passed. */
+static bool enforce(int64_t *deadline, bool again, pid_t target)
 {
-    int64_t now = sbx_now(CLOCK_MONOTONIC);
-    if (!init->deadline || now < init->deadline)
-        return;
-    if (init->reached) {
-        (void)kill(-1, SIGKILL);
-        init->deadline = 0;
-        return;
+    int64_t now = *deadline ? sbx_now(CLOCK_MONOTONIC) : 0;
+    if (!*deadline || now < *deadline)
+        return false;
+    *deadline = again ? 0 : now + GRACE;
+    (void)kill(target, again ? SIGKILL : SIGTERM);
+    (void)kill(target, SIGCONT);
+    return true;
+}
+
+/* Returns the next one, or 0. */
+static int64_t check_deadlines(struct init *init)
+{
+    if (enforce(&init->deadline, init->reached, -1) && !init->reached)
+        init->reached = SBX_LIMIT_TIME;
+    int64_t next = init->deadline;
+    for (struct sbx_process *it = init->processes; it < init->processes + init->slots; it++) {
+        if (!it->pid)
+            continue;
+        it->late |= enforce(&it->deadline, it->late, -it->pid);
+        next = it->deadline && (!next || it->deadline < next) ? it->deadline : next;
     }
-    init->reached = SBX_LIMIT_TIME;
-    init->deadline = now + GRACE;
-    (void)kill(-1, SIGTERM);
-    (void)kill(-1, SIGCONT);
+    return next;
+}
+
+/* A command does not outlast the guest that asked for it. */
+static void dismiss(struct init *init, int channel)
+{
+    for (struct sbx_process *it = init->processes; it < init->processes + init->slots; it++) {
+        if (it->pid && it->channel == channel) {
+            (void)kill(-it->pid, it->group == SBX_GROUP_TERMINAL ? SIGHUP : SIGKILL);
+            it->channel = -1;
+        }
+    }
+    for (int i = 0; i < init->guest_count; i++) {
+        if (init->guests[i] == channel) {
+            (void)close(channel);
+            init->guests[i] = init->guests[--init->guest_count];
+            init->door_jammed = false;
+        }
+    }
 }
 
 static void report_status(struct init *init, struct sbx_process *process, int status)
@@ -96,12 +132,20 @@ static void report_status(struct init *init, struct sbx_process *process, int st
         event.kind = SBX_EVENT_EXITED;
         event.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         event.code = event.signal ? 128 + event.signal : WEXITSTATUS(status);
-        event.limit = init->reached;
+        event.limit = process->late ? SBX_LIMIT_TIME : init->reached;
+        if (process->late)
+            (void)kill(-process->pid, SIGKILL);
         sbx_command_finish(process);
         if (process->last)
             finish(init, &event);
     }
-    sbx_wire_report(init->launcher, &event);
+    /* A guest hears only of the end, so one that does not read can never hold us up. */
+    if (process->channel == init->launcher) {
+        sbx_wire_report(init->launcher, &event);
+    } else if (process->channel >= 0 && event.kind == SBX_EVENT_EXITED) {
+        sbx_wire_report(process->channel, &event);
+        dismiss(init, process->channel);
+    }
 }
 
 static void take_signals(struct init *init)
@@ -131,11 +175,12 @@ static void relay(struct init *init, pid_t pid, int number)
         (void)kill(to_job && group == pid ? -pid : pid, number);
 }
 
-static void deliver(struct init *init, const struct sbx_signal *request)
+static void deliver(struct init *init, int channel, const struct sbx_signal *request)
 {
     take_signals(init);
     for (struct sbx_process *it = init->processes; it < init->processes + init->slots; it++) {
-        if (!it->pid || it->id != request->id || request->number <= 0 || request->number >= NSIG)
+        if (!it->pid || it->channel != channel || it->id != request->id || request->number <= 0 ||
+            request->number >= NSIG)
             continue;
         if (request->delivery == SBX_RELAY) {
             relay(init, it->pid, (int)request->number);
@@ -143,24 +188,51 @@ static void deliver(struct init *init, const struct sbx_signal *request)
             (void)tcsetpgrp(it->terminal, getpgid(it->pid));
             (void)kill(-it->pid, (int)request->number);
         } else {
-            (void)kill(it->pid, (int)request->number);
+            (void)kill(request->delivery == SBX_TO_JOB ? -it->pid : it->pid, (int)request->number);
         }
     }
 }
 
-static void spawn(struct init *init, const struct sbx_command *command, const int *fds)
+static void spawn(struct init *init, int channel, const struct sbx_command *command, const int *fds)
 {
-    struct sbx_event failure = { .kind = SBX_EVENT_UNSTARTED, .id = (int)command->id, .code = 125 };
+    struct sbx_event event = { .kind = SBX_EVENT_UNSTARTED, .id = (int)command->id, .code = 125 };
     struct sbx_process *process = find_process(init, 0);
+    bool last = command->last && channel == init->launcher;
     if (!process && init->slots < MAX_COMMANDS)
         process = &init->processes[init->slots++];
-    if (!process)
-        (void)sbx_fail(&failure.error, EAGAIN, "run more than %d commands at once", MAX_COMMANDS);
-    else if (sbx_command_start(process, command, fds, &init->limits, &failure) == 0)
+    if (init->reached) {
+        event.limit = init->reached;
+        (void)sbx_fail(&event.error, ECANCELED, "run a command after a limit was reached");
+    } else if (!process) {
+        (void)sbx_fail(&event.error, EAGAIN, "run more than %d commands at once", MAX_COMMANDS);
+    } else if (sbx_command_start(process, command, fds, &init->limits, &event) == 0) {
+        process->channel = channel;
+        process->last = last;
+        process->deadline = command->timeout > 0 ? sbx_now(CLOCK_MONOTONIC) + command->timeout : 0;
+        if (command->group == SBX_GROUP_TERMINAL) {
+            event.kind = SBX_EVENT_TERMINAL;
+            sbx_wire_report_with(channel, &event, process->terminal);
+            sbx_close(&process->terminal);
+        }
         return;
-    if (command->last)
-        finish(init, &failure);
-    sbx_wire_report(init->launcher, &failure);
+    }
+    if (last)
+        finish(init, &event);
+    sbx_wire_report(channel, &event);
+}
+
+static void admit(struct init *init)
+{
+    int guest = accept4(init->door.listener, NULL, NULL, SOCK_CLOEXEC);
+    init->door_jammed = guest < 0 && errno == EMFILE;
+    if (guest >= 0 && init->guest_count < MAX_GUESTS) {
+        init->guests[init->guest_count++] = guest;
+    } else if (guest >= 0) {
+        struct sbx_event refusal = { .kind = SBX_EVENT_UNSTARTED, .code = 125 };
+        (void)sbx_fail(&refusal.error, EAGAIN, "run more than %d commands at once", MAX_GUESTS);
+        sbx_wire_report(guest, &refusal);
+        (void)close(guest);
+    }
 }
 
 static void lend_namespaces(const struct init *init, int socket)
@@ -172,32 +244,63 @@ static void lend_namespaces(const struct init *init, int socket)
     (void)sbx_wire_send(socket, SBX_REQUEST_NAMESPACES, &answer);
 }
 
-static void serve_request(struct init *init)
+static void serve_request(struct init *init, int channel)
 {
     sbx_autorelease struct sbx_wire wire = { 0 };
     struct sbx_command command = { 0 };
     struct sbx_signal request = { 0 };
-    int kind = sbx_wire_receive(init->launcher, &wire);
-    if (kind == SBX_REQUEST_NAMESPACES && wire.fd_count == 1) {
-        lend_namespaces(init, wire.fds[0]);
-        return;
-    }
+    int kind = sbx_wire_receive(channel, &wire);
+    bool is_guest = channel != init->launcher;
     if (kind == SBX_REQUEST_SPAWN)
         sbx_wire_command(&wire, &command);
     else if (kind == SBX_REQUEST_SIGNAL)
         sbx_wire_signal(&wire, &request);
-    else
-        finish(init, NULL);
 
-    if (wire.broken) {
+    if (kind == SBX_REQUEST_SPAWN && !wire.broken) {
+        spawn(init, channel, &command, wire.fds);
+    } else if (kind == SBX_REQUEST_SIGNAL && !wire.broken) {
+        deliver(init, channel, &request);
+    } else if (kind == SBX_REQUEST_NAMESPACES && wire.fd_count == 1 && !is_guest) {
+        lend_namespaces(init, wire.fds[0]);
+    } else if (kind == SBX_REQUEST_DRAIN && wire.fd_count == 1) {
+        sbx_command_drain(wire.fds[0]);
+    } else if (is_guest) {
+        dismiss(init, channel);
+    } else {
         struct sbx_event failure = { .kind = SBX_EVENT_FAILED, .id = -1 };
         (void)sbx_fail(&failure.error, EPROTO, "read the launcher's request");
-        finish(init, &failure);
+        finish(init, wire.broken ? &failure : NULL);
     }
-    if (kind == SBX_REQUEST_SPAWN)
-        spawn(init, &command, wire.fds);
-    else
-        deliver(init, &request);
+}
+
+/* Serves one guest in each round, and that first, since any work may dismiss another. */
+static void serve(struct init *init)
+{
+    struct pollfd sources[OWN_SOURCES + MAX_GUESTS] = {
+        { init->signals, POLLIN, 0 },
+        { init->launcher, POLLIN, 0 },
+        { init->door_jammed ? -1 : init->door.listener, POLLIN, 0 },
+        { init->limits.cgroups.out_of_memory, POLLIN, 0 },
+    };
+    int count = OWN_SOURCES + init->guest_count;
+    for (int i = OWN_SOURCES; i < count; i++)
+        sources[i] = (struct pollfd){ init->guests[i - OWN_SOURCES], POLLIN, 0 };
+    int64_t deadline = check_deadlines(init);
+    int64_t left = deadline ? deadline - sbx_now(CLOCK_MONOTONIC) : 0;
+    struct timespec pause = sbx_timespec(left > 0 ? left : 0);
+    (void)ppoll(sources, (nfds_t)count, deadline ? &pause : NULL, NULL);
+    check_memory(init);
+    int guest = OWN_SOURCES;
+    while (guest < count && !sources[guest].revents)
+        guest++;
+    if (guest < count)
+        serve_request(init, sources[guest].fd);
+    if (sources[0].revents)
+        take_signals(init);
+    if (sources[1].revents)
+        serve_request(init, init->launcher);
+    if (sources[2].revents)
+        admit(init);
 }
 
 static int build(struct init *init, struct sbx_view *view, struct sbx_error *err)
@@ -228,6 +331,13 @@ static int watch_signals(struct init *init, struct sbx_error *err)
     return init->signals < 0 ? sbx_fail(err, errno, "watch for signals") : 0;
 }
 
+static int make_door(struct init *init, const struct sbx_view *view, struct sbx_error *err)
+{
+    if (sbx_door_make(&init->door, view->scratch) < 0)
+        return sbx_fail(err, errno, "make the socket for more commands");
+    return 0;
+}
+
 _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespaces)
 {
     struct sbx_process processes[MAX_COMMANDS];
@@ -240,25 +350,14 @@ _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespac
     init.namespaces = open("/proc/self/ns", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (sbx_namespaces_enter(namespaces, err) < 0 || sbx_conceal_launcher(err) < 0 ||
         sbx_view_prepare(&view, err) < 0 || sbx_privileges_filter(err) < 0 ||
-        watch_signals(&init, err) < 0 || build(&init, &view, err) < 0) {
+        make_door(&init, &view, err) < 0 || watch_signals(&init, err) < 0 ||
+        build(&init, &view, err) < 0) {
         event.id = view.failed_step;
         finish(&init, &event);
     }
     event.kind = SBX_EVENT_READY;
-    sbx_wire_report(launcher, &event);
-
-    for (;;) {
-        struct pollfd sources[] = { { launcher, POLLIN, 0 },
-                                    { init.signals, POLLIN, 0 },
-                                    { init.limits.cgroups.out_of_memory, POLLIN, 0 } };
-        int64_t left = init.deadline - sbx_now(CLOCK_MONOTONIC);
-        struct timespec pause = sbx_timespec(left > 0 ? left : 0);
-        (void)ppoll(sources, SBX_COUNT(sources), init.deadline ? &pause : NULL, NULL);
-        check_memory(&init);
-        check_deadline(&init);
-        if (sources[1].revents)
-            take_signals(&init);
-        if (sources[0].revents)
-            serve_request(&init);
-    }
+    sbx_wire_report_with(launcher, &event, init.door.handle);
+    sbx_close(&init.door.handle);
+    for (;;)
+        serve(&init);
 }

@@ -50,11 +50,12 @@ struct sbx_strings {
 };
 
 enum sbx_guard {
-    SBX_DENY_MOUNTS = 1 << 0,      /* also inside a nested user namespace */
-    SBX_SCOPE_ABSTRACT = 1 << 1,   /* Landlock: abstract sockets made outside */
-    SBX_SCOPE_SIGNALS = 1 << 2,    /* Landlock: processes outside */
-    SBX_SCOPE_SOCKETS = 1 << 3,    /* Landlock: named sockets made outside; also denies mounts */
-    SBX_PRIVILEGED_LAYERS = 1 << 4 /* overlays use trusted.* attributes and rename directories */
+    SBX_DENY_MOUNTS = 1 << 0,       /* also inside a nested user namespace */
+    SBX_SCOPE_ABSTRACT = 1 << 1,    /* Landlock: abstract sockets made outside */
+    SBX_SCOPE_SIGNALS = 1 << 2,     /* Landlock: processes outside */
+    SBX_SCOPE_SOCKETS = 1 << 3,     /* Landlock: named sockets made outside; also denies mounts */
+    SBX_PRIVILEGED_LAYERS = 1 << 4, /* overlays use trusted.* attributes and rename directories */
+    SBX_CARRY_RENAMES = 1 << 5,     /* sbx renames the directories that an overlay will not */
 };
 
 struct sbx_plan {
@@ -71,6 +72,7 @@ struct sbx_plan {
 
 enum sbx_group {
     SBX_GROUP_SESSION,    /* a session of its own, with no terminal */
+    SBX_GROUP_TERMINAL,   /* one with a new terminal, which is its standard streams */
     SBX_GROUP_SHARED,     /* the launcher's process group */
     SBX_GROUP_BACKGROUND, /* a job of its own on the terminal that is its standard input */
     SBX_GROUP_FOREGROUND,
@@ -90,6 +92,8 @@ struct sbx_command {
     int64_t id, group;
     int64_t last;             /* the sandbox ends with it */
     int64_t blocked, ignored; /* signal N is bit N-1 */
+    int64_t rows, columns;    /* of a new terminal */
+    int64_t timeout;          /* nanoseconds, or 0; the command must lead its group */
     const char *directory;
     struct sbx_strings argv, environment;
     struct sbx_descriptor *descriptors;
@@ -98,8 +102,9 @@ struct sbx_command {
 
 enum sbx_delivery {
     SBX_TO_COMMAND,
-    SBX_RELAY,        /* unless the signal came to the launcher's whole group, and so arrived */
-    SBX_TO_FOREGROUND /* give the command's job the terminal, then signal the job */
+    SBX_RELAY,         /* unless the signal came to the launcher's whole group, and so arrived */
+    SBX_TO_FOREGROUND, /* give the command's job the terminal, then signal the job */
+    SBX_TO_JOB,
 };
 
 struct sbx_signal {
@@ -108,12 +113,13 @@ struct sbx_signal {
 
 enum sbx_event_kind {
     SBX_EVENT_SKIPPED,   /* step `id` was optional, or fell back; see `error` */
-    SBX_EVENT_READY,     /* the plan is in force */
+    SBX_EVENT_READY,     /* the plan is in force; carries the door */
     SBX_EVENT_FAILED,    /* at step `id`, or -1; init has gone */
     SBX_EVENT_UNSTARTED, /* command `id` could not start; `code` is the status to exit with */
     SBX_EVENT_STOPPED,   /* by `signal` */
     SBX_EVENT_CONTINUED,
-    SBX_EVENT_EXITED, /* with `code` or by `signal`; `limit` says if one had been reached */
+    SBX_EVENT_EXITED,   /* with `code` or by `signal`; `limit` says if one had been reached */
+    SBX_EVENT_TERMINAL, /* command `id` has started; carries its terminal's other side */
     SBX_EVENT_KIND_COUNT,
 };
 

@@ -9,6 +9,7 @@
 
 #include "base/child.h"
 #include "base/fd.h"
+#include "sandbox/door.h"
 #include "sandbox/init.h"
 #include "sandbox/wire.h"
 
@@ -43,7 +44,16 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
         sbx_init_main(theirs, &wanted);
     send_to_other_cpu(sandbox->init);
     sandbox->namespaces = namespaces;
+    sandbox->carried = -1;
     sandbox->socket = sbx_take_fd(&ours);
+    return 0;
+}
+
+int sbx_sandbox_connect(struct sbx_sandbox *sandbox, int door, struct sbx_error *err)
+{
+    *sandbox = (struct sbx_sandbox){ .socket = sbx_door_enter(door), .carried = -1 };
+    if (sandbox->socket < 0)
+        return sbx_fail(err, errno == ECONNREFUSED ? ESRCH : errno, "reach the sandbox");
     return 0;
 }
 
@@ -91,9 +101,15 @@ int sbx_sandbox_signal(struct sbx_sandbox *sandbox, struct sbx_signal signal, st
     return request(sandbox, SBX_REQUEST_SIGNAL, &wire, err);
 }
 
+int sbx_sandbox_drain(struct sbx_sandbox *sandbox, int pipe, struct sbx_error *err)
+{
+    struct sbx_wire wire = { .fds = { pipe }, .fd_count = 1 };
+    return request(sandbox, SBX_REQUEST_DRAIN, &wire, err);
+}
+
 int sbx_sandbox_event(struct sbx_sandbox *sandbox, struct sbx_event *event, struct sbx_error *err)
 {
-    if (sbx_read_all(sandbox->socket, event, sizeof *event) != sizeof *event)
+    if (sbx_wire_await(sandbox->socket, event, &sandbox->carried) < 0)
         return sbx_fail(err, ESRCH, "reach the sandbox's init process");
     event->error.text[sizeof event->error.text - 1] = '\0';
     if ((unsigned)event->kind >= SBX_EVENT_KIND_COUNT || (unsigned)event->limit >= SBX_LIMIT_COUNT)
@@ -151,6 +167,7 @@ void sbx_sandbox_close(struct sbx_sandbox *sandbox, bool reap)
 {
     if (sandbox->socket < 0)
         return;
+    sbx_close(&sandbox->carried); /* the last to let go of the door would free the scratch area */
     /* Init takes the end of its input as the order to end, and closes its side when it has. */
     struct sbx_event event;
     (void)shutdown(sandbox->socket, SHUT_WR);

@@ -22,10 +22,17 @@ struct sbx_sandbox {
     int socket; /* -1 when closed */
     pid_t init;
     int namespaces;
+    int carried; /* by an event: the door's handle, or for a guest its terminal; else -1 */
 };
 
 /* NAMESPACES are CLONE_NEW* flags. A sandbox always has its own mounts and process ids. */
 int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_error *err);
+
+/* Makes SANDBOX a guest's handle, for one command, which ends if the handle is closed first. */
+int sbx_sandbox_connect(struct sbx_sandbox *sandbox, int door, struct sbx_error *err);
+
+/* In place of a command: has init read and drop all that is still written to PIPE. */
+int sbx_sandbox_drain(struct sbx_sandbox *sandbox, int pipe, struct sbx_error *err);
 
 /* Init keeps the descriptors in HOLD, such as locks, open until every other process is dead. */
 int sbx_sandbox_build(struct sbx_sandbox *sandbox, struct sbx_plan *plan, const int *hold,

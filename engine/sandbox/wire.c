@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/message.h"
 
 enum {
     MAX_SIZE = 256 << 20,
@@ -15,11 +15,6 @@ enum {
 
 struct header {
     uint32_t kind, size;
-};
-
-union rights {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int) * SBX_MAX_FDS)];
 };
 
 static bool reserve(struct sbx_wire *wire, size_t size)
@@ -148,6 +143,9 @@ void sbx_wire_command(struct sbx_wire *wire, struct sbx_command *command)
     number(wire, &command->last);
     number(wire, &command->blocked);
     number(wire, &command->ignored);
+    number(wire, &command->rows);
+    number(wire, &command->columns);
+    number(wire, &command->timeout);
     string(wire, &command->directory);
     strings(wire, &command->argv);
     strings(wire, &command->environment);
@@ -168,18 +166,6 @@ void sbx_wire_signal(struct sbx_wire *wire, struct sbx_signal *signal)
     number(wire, &signal->delivery);
 }
 
-/* Unlike write, this raises no SIGPIPE in the host. */
-static int send_all(int socket, const char *data, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t count = TEMP_FAILURE_RETRY(send(socket, data + done, size - done, MSG_NOSIGNAL));
-        if (count < 0)
-            return -1;
-        done += (size_t)count;
-    }
-    return 0;
-}
-
 int sbx_wire_send(int socket, enum sbx_request kind, const struct sbx_wire *wire)
 {
     if (wire->broken) {
@@ -188,41 +174,17 @@ int sbx_wire_send(int socket, enum sbx_request kind, const struct sbx_wire *wire
     }
     struct header header = { kind, (uint32_t)wire->size };
     struct iovec parts[] = { { &header, sizeof header }, { wire->data, wire->size } };
-    struct msghdr message = { .msg_iov = parts, .msg_iovlen = SBX_COUNT(parts) };
-    union rights rights = { 0 };
-    if (wire->fd_count > 0) {
-        size_t size = sizeof(int) * (size_t)wire->fd_count;
-        rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
-                                          .cmsg_level = SOL_SOCKET,
-                                          .cmsg_type = SCM_RIGHTS };
-        memcpy(CMSG_DATA(&rights.header), wire->fds, size);
-        message.msg_control = &rights;
-        message.msg_controllen = CMSG_SPACE(size);
-    }
-    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
-    if (sent < (ssize_t)sizeof header)
-        return -1;
-    size_t done = (size_t)sent - sizeof header;
-    return done == wire->size ? 0 : send_all(socket, wire->data + done, wire->size - done);
+    return sbx_send(socket, parts, SBX_COUNT(parts), wire->fds, wire->fd_count);
 }
 
 int sbx_wire_receive(int socket, struct sbx_wire *wire)
 {
     struct header header;
-    struct iovec part = { &header, sizeof header };
-    union rights rights;
-    struct msghdr message = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights
-    };
     wire->reading = true;
-    ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_WAITALL));
-    if (count > 0 && message.msg_controllen > 0) {
-        size_t size = rights.header.cmsg_len - CMSG_LEN(0);
-        memcpy(wire->fds, CMSG_DATA(&rights.header), size);
-        wire->fd_count = (int)(size / sizeof(int));
-    }
+    wire->fd_count = SBX_MAX_FDS;
+    int result = sbx_receive(socket, &header, sizeof header, wire->fds, &wire->fd_count);
     /* No array is larger than its encoding, so what `reserve` adds is room for all of them. */
-    if (count != sizeof header || !reserve(wire, (size_t)header.size + 1) ||
+    if (result < 0 || !reserve(wire, (size_t)header.size + 1) ||
         sbx_read_all(socket, wire->data, header.size) != header.size) {
         errno = EPIPE;
         return -1;
@@ -232,7 +194,25 @@ int sbx_wire_receive(int socket, struct sbx_wire *wire)
     return (int)(header.kind & 0xff);
 }
 
+void sbx_wire_report_with(int socket, const struct sbx_event *event, int fd)
+{
+    struct iovec part = { (void *)event, sizeof *event };
+    (void)sbx_send(socket, &part, 1, &fd, fd >= 0);
+}
+
 void sbx_wire_report(int socket, const struct sbx_event *event)
 {
-    (void)send_all(socket, (const char *)event, sizeof *event);
+    sbx_wire_report_with(socket, event, -1);
+}
+
+int sbx_wire_await(int socket, struct sbx_event *event, int *carried)
+{
+    int fd;
+    int count = 1;
+    int result = sbx_receive(socket, event, sizeof *event, &fd, &count);
+    if (count > 0) {
+        sbx_close(carried);
+        *carried = fd;
+    }
+    return result;
 }

@@ -18,6 +18,8 @@ enum sbx_request {
     /* Carries a socket, on which init answers in kind with its user, mount and network namespaces.
      */
     SBX_REQUEST_NAMESPACES,
+    /* Carries a pipe that nobody will read, so that those who still write to it are not killed. */
+    SBX_REQUEST_DRAIN,
 };
 
 struct sbx_wire {
@@ -44,5 +46,9 @@ int sbx_wire_receive(int socket, struct sbx_wire *wire);
 
 /* Init's side of an event. If the launcher has gone, init learns it from its next read. */
 void sbx_wire_report(int socket, const struct sbx_event *event);
+void sbx_wire_report_with(int socket, const struct sbx_event *event, int fd);
+
+/* The other side. A descriptor that comes with the event replaces *CARRIED. Returns 0 or -1. */
+int sbx_wire_await(int socket, struct sbx_event *event, int *carried);
 
 #endif

@@ -106,6 +106,7 @@ function M.plan(box, init)
   return {
     steps = layout.steps,
     privileged = user.privileged,
+    carry_renames = not user.privileged,
     capabilities = user.uid == 0 and ROOT_CAPABILITIES or nil,
     -- In a nested user namespace, uid 0 could mount the host's cgroups and own them.
     deny_mounts = user.privileged or box.confined and not box.nesting,
@@ -127,6 +128,7 @@ end
 ---@field endings (fun(): string?)[]
 ---@field services sbx.Service[]
 ---@field notes { path: string, text: string }[]
+---@field layout sbx.Layout
 local Launch = {}
 Launch.__index = Launch
 
@@ -269,7 +271,7 @@ local function start(launch, box, meanwhile)
     plan.hold[index] = lock:fd()
   end
   enforce(launch, box.limits, plan)
-  launch.notes = layout.notes
+  launch.notes, launch.layout = layout.notes, layout
   local failure
   local skipped = explained(launch.sandbox:build(plan, function()
     -- If init fails, its reason is the one to give.

@@ -41,6 +41,7 @@ function namespace.landlock() end
 ---@class sbx.Plan
 ---@field steps sbx.Step[]
 ---@field privileged? boolean
+---@field carry_renames? boolean
 ---@field capabilities? string[]
 ---@field deny_mounts? boolean
 ---@field scope_abstract? boolean

@@ -14,6 +14,8 @@ local user = require("sbx.user")
 ---@field directory string
 ---@field record sbx.Record
 ---@field lock? sbx.Handle
+---@field turn? sbx.Handle a second lock, which a run lets go of so that others can look at it
+---@field live? boolean it is a look at a run that goes on; see sbx.changeset.live
 ---@field progress? fun(doing: string): sbx.Progress
 ---@field made_directory? boolean
 local Changeset = {}
@@ -30,12 +32,32 @@ function Changeset.undo_periods()
   return fs.read(Changeset.UNDO_PERIODS, 4096) or ""
 end
 
+function Changeset:yield_turn()
+  if self.turn then
+    self.turn:close()
+    self.turn = nil
+  end
+end
+
 function Changeset:close()
+  self:yield_turn()
   if self.lock then
     self.lock:close()
   end
 end
 Changeset.__close = Changeset.close
+
+---Waits until no one else is looking at it.
+function Changeset:take_turn()
+  while not self.turn do
+    local turn, message, code = fs.lock(self.directory .. "/.sbx")
+    problem.check(turn or code == "EAGAIN", message, code)
+    self.turn = turn
+    if not turn then
+      process.wait(5)
+    end
+  end
+end
 
 ---@param durable? boolean
 function Changeset:save(durable)
@@ -66,6 +88,7 @@ function Changeset:layer(undo, settings)
   layer.seed, layer.since = self.record.seed, self.record.since
   layer.privileged, layer.displaced = self.record.privileged == true, undo ~= nil
   layer.lasting, layer.excused = self.record.cache == true, Changeset.undo_periods()
+  layer.running = self.live and not undo
   return problem.check(core.open(layer))
 end
 
@@ -152,12 +175,17 @@ function Changeset:note_view(view)
     self.record[key] = paths.sorted(set)
   end
   self:save()
+  self:yield_turn()
 end
 
 ---Call it once every process of the run is dead.
 ---@param interrupted? boolean the files may be in both places
 function Changeset:end_run(interrupted)
   local live = self:own("live")
+  self:take_turn()
+  if fs.stat(self:own("seen")) then
+    require("sbx.changeset.live").finish(self)
+  end
   os.remove(self:own("warm")) -- see sbx.confine.caches
   local settled = not interrupted and fs.stat(live) and self:settle(nil, { files = live })
   move_entries(live, self.directory)
@@ -218,6 +246,7 @@ function Changeset.open(directory, impatient)
   local changeset = setmetatable({ directory = directory }, Changeset)
   changeset.lock = problem.check(lock, message, code)
   local ok, failure = pcall(function()
+    changeset:take_turn()
     changeset.record = records.read(directory)
     if changeset.record.running then
       changeset:end_run(true)

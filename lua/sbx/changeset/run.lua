@@ -35,7 +35,7 @@ end
 function M.begin(box, keeping)
   local directory = keeping.directory or keeping.name and store.named(keeping.name)
   local changeset = directory and Changeset.open_or_create(directory)
-    or store.create_after(keeping.parent or store.directory(), box.command[1])
+    or store.create_after(keeping.parent or store.directory(), box.command[1] or box.recipe)
   local project = require("sbx.project").find(box.cwd)
   local ok, failure = pcall(function()
     local run = { cwd = box.cwd, project = project.root, command = box.command }

@@ -31,21 +31,30 @@ local function list_recipes(args)
   return 0
 end
 
-local DESCRIPTIONS = {
+M.DESCRIPTIONS = {
   recipes = "List the recipes that are built in, and your own.",
-  list = "List the changesets in the store.",
+  doctor = "Try each feature on this host, and print the fix for what it lacks.",
+  list = "List the changesets in the store, and the sandboxes that are running.",
   status = "Show what a changeset changes.",
   diff = "Show a changeset as a patch. Piped, it is one that `git apply` takes in the project.",
   apply = "Put a changeset on the host, unless the host has changed the same paths.",
   undo = "Take the last apply back, and make its changes pending again.",
   discard = "Drop pending changes for good.",
+  attach = "Run a shell, or a command, in a sandbox that is running.",
+  serve = "Speak the JSON-lines protocol for editors on standard input and output.",
 }
 
 ---@param name string
 ---@return table parser
-local function parser_for(name)
-  local parser = argparse("sbx " .. name, DESCRIPTIONS[name]):help_max_width(100)
-  if name ~= "recipes" and name ~= "list" then
+function M.parser_for(name)
+  local parser = argparse("sbx " .. name, M.DESCRIPTIONS[name]):help_max_width(100)
+  if name == "attach" then
+    parser:argument("name", "As `sbx list` shows it; by default the one in this project"):args("?")
+    parser:argument("command", "Follows --; by default your shell"):args("*")
+  end
+  if name == "attach" or name == "serve" then
+    return parser
+  elseif name ~= "recipes" and name ~= "list" and name ~= "doctor" then
     parser:argument("changeset", "A name or a directory; by default the newest from here"):args("?")
     parser:argument("path", "Only these; without a changeset they follow --"):args("*")
   end
@@ -67,11 +76,13 @@ function M.main(words, cwd)
   for index = #words, 2, -1 do
     dashes = words[index] == "--" and index or dashes
   end
-  local ok, args = parser_for(name):pparse(table.move(words, 2, dashes - 1, 1, {}))
+  local ok, args = M.parser_for(name):pparse(table.move(words, 2, dashes - 1, 1, {}))
   if not ok then
     problem.misuse("%s; see `sbx %s --help`", args:gsub("\n", "; "), name)
   elseif name == "recipes" then
     return list_recipes(args)
+  elseif name == "doctor" then
+    return require("sbx.cli.doctor").main(args)
   end
   args.cwd, args.path = cwd, args.path or {}
   for _, path in ipairs(table.move(words, dashes + 1, #words, #args.path + 1, args.path)) do

@@ -15,8 +15,11 @@ Usage:
   sbx recipe NAME|FILE.lua [options] [--] [COMMAND...]
                                        run it under any recipe; `sbx NAME` is short for this
   sbx recipes                          list the recipes
+  sbx attach [NAME] [-- COMMAND...]    open a shell, or run a command, in a running sandbox
+  sbx doctor                           check what this host supports
+  sbx serve                            speak JSON lines, for an editor
 
-  sbx list                             list the changesets
+  sbx list                             list the changesets, and what is running
   sbx status  [CHANGESET] [PATH...]    show what one changes
   sbx diff    [CHANGESET] [PATH...]    show it as a patch
   sbx apply   [CHANGESET] [PATH...]    put it on the host

@@ -8,6 +8,7 @@ package.path, package.cpath = "", ""
 local RECIPE_FAILED, REFUSED, MISUSED = 125, 1, 2
 local COMMANDS = {
   recipes = true,
+  doctor = true,
   list = true,
   status = true,
   diff = true,
