@@ -1,6 +1,7 @@
 /*
- * Run by the build: prints the seccomp filters as C arrays, since compiling one takes longer than
- * mounting four overlays. They deny only what no namespace or dropped capability already does.
+ * filters [ARCHITECTURE]: run by the build. Prints the seccomp filters as C arrays, since compiling
+ * one takes longer than mounting four overlays. They deny only what no namespace or dropped
+ * capability already does.
  */
 #include <errno.h>
 #include <linux/filter.h>
@@ -8,6 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+
+#include "renames/own.h"
+
+/* The ABIs through which a process can reach the target's kernel. The list ends with 0. */
+static uint32_t abis[4];
 
 static void check(int result)
 {
@@ -17,17 +23,24 @@ static void check(int result)
     }
 }
 
-/* A process can reach the kernel through each of these, so each needs the same rules. */
+static void find_abis(uint32_t target)
+{
+    check(target ? 0 : -EINVAL);
+    abis[0] = target;
+    if (target == SCMP_ARCH_X86_64) {
+        abis[1] = SCMP_ARCH_X86;
+        abis[2] = SCMP_ARCH_X32;
+    } else if (target == SCMP_ARCH_AARCH64) {
+        abis[1] = SCMP_ARCH_ARM;
+    }
+}
+
 static scmp_filter_ctx new_filter(void)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    check(filter ? 0 : -ENOMEM);
-    if (seccomp_arch_native() == SCMP_ARCH_X86_64) {
-        check(seccomp_arch_add(filter, SCMP_ARCH_X86));
-        check(seccomp_arch_add(filter, SCMP_ARCH_X32));
-    } else if (seccomp_arch_native() == SCMP_ARCH_AARCH64) {
-        check(seccomp_arch_add(filter, SCMP_ARCH_ARM));
-    }
+    check(filter ? seccomp_arch_remove(filter, SCMP_ARCH_NATIVE) : -ENOMEM);
+    for (const uint32_t *abi = abis; *abi; abi++)
+        check(seccomp_arch_add(filter, *abi));
     return filter;
 }
 
@@ -58,15 +71,45 @@ static void print(scmp_filter_ctx filter, const char *name)
     seccomp_release(filter);
 }
 
-int main(void)
+static scmp_filter_ctx base_filter(void)
 {
-    scmp_filter_ctx base = new_filter();
-    deny_argument(base, SCMP_SYS(ioctl), 1, TIOCSTI);
-    deny_argument(base, SCMP_SYS(ioctl), 1, TIOCLINUX);
-    deny_argument(base, SCMP_SYS(ioctl), 1, TIOCSETD);
+    scmp_filter_ctx filter = new_filter();
+    deny_argument(filter, SCMP_SYS(ioctl), 1, TIOCSTI);
+    deny_argument(filter, SCMP_SYS(ioctl), 1, TIOCLINUX);
+    deny_argument(filter, SCMP_SYS(ioctl), 1, TIOCSETD);
     /* As on a kernel built without them, which programs cope with. */
-    deny(base, ENOSYS, (const char *[]){ "add_key", "keyctl", "request_key", NULL });
-    print(base, "BASE_FILTER");
+    deny(filter, ENOSYS, (const char *[]){ "add_key", "keyctl", "request_key", NULL });
+    return filter;
+}
+
+static scmp_filter_ctx hearing_renames(scmp_filter_ctx filter)
+{
+    check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(rename), 0));
+    check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(renameat), 0));
+    check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(renameat2), 1,
+                           SCMP_A5(SCMP_CMP_NE, SBX_OWN_RENAME)));
+    return filter;
+}
+
+/* How the listener tells the three calls apart. One that an ABI lacks has a negative number. */
+static void print_rename_calls(void)
+{
+    printf("static const struct { unsigned arch; int rename, renameat2; } RENAME_CALLS[] = {\n");
+    for (const uint32_t *abi = abis; *abi; abi++)
+        printf("    {%uU, %d, %d},\n", *abi == SCMP_ARCH_X32 ? SCMP_ARCH_X86_64 : *abi,
+               seccomp_syscall_resolve_name_arch(*abi, "rename"),
+               seccomp_syscall_resolve_name_arch(*abi, "renameat2"));
+    printf("};\n");
+}
+
+int main(int argc, char **argv)
+{
+    check(seccomp_api_set(5)); /* or the build machine's kernel would decide what may be asked */
+    find_abis(argc > 1 ? seccomp_arch_resolve_name(argv[1]) : seccomp_arch_native());
+    printf("#include <linux/filter.h>\n");
+    print(base_filter(), "BASE_FILTER");
+    print(hearing_renames(base_filter()), "LISTENING_FILTER");
+    print_rename_calls();
 
     /* Without these two, the rest of the mount calls have nothing new to attach. */
     scmp_filter_ctx mounts = new_filter();
