@@ -70,14 +70,51 @@ World.each_user("limits in a delegated cgroup", function(w)
   end)
 end)
 
-World.each_user("limits through a systemd scope", function(w)
-  if World.in_vm then
-    limits_hold(w)
-  else
-    it("hold", function()
-      pending("the tester has a systemd session only in the VM: make test-vm")
+World.each_user("limits in a login session", function(w)
+  if not World.in_vm then
+    return it("hold", function()
+      pending("systemd and logind run only in the VM: make test-vm")
     end)
   end
+
+  -- As at an ssh login, PAM has logind put the shell in a session's scope, which root owns.
+  before_each(function()
+    function w.command(_, script, setup)
+      local file = w.base .. "/login"
+      World.write(file, ("cd %s; PATH=%s HOME=%s\n%s"):format(w.project, w.env.PATH, w.home, script))
+      local root = setmetatable({ user = World.root }, { __index = getmetatable(w).__index })
+      return root:command("runuser --login --shell /bin/bash tester " .. file, setup)
+    end
+  end)
+
+  it("start from a group that the user cannot write", function()
+    local out = w:sh([[loginctl show-session $XDG_SESSION_ID --property Name --value
+      group=$(cut -d: -f3 /proc/self/cgroup); echo $group
+      test ! -w /sys/fs/cgroup$group/cgroup.procs -a ! -w /sys/fs/cgroup$group/../cgroup.procs
+      sbx exec --memory 1g cut -d: -f3 /proc/self/cgroup]])
+    assert.matches("^tester\n/user.slice/user%-4242.slice/session%-%w+.scope\n", out)
+    assert.matches("/user@4242.service/.*sbx%-[%x-]+.scope/limits/commands\n$", out)
+  end)
+
+  limits_hold(w)
+
+  it("leave no scope, even after a kill", function()
+    local out = w:sh([[scopes() { find /sys/fs/cgroup/user.slice -name 'sbx-*' 2>/dev/null | wc -l; }
+      until [ $(scopes) = 0 ]; do sleep 0.05; done
+      read -r _ < <(exec sbx exec --memory 1g sh -c 'echo; exec sleep 100')
+      scopes; kill -KILL $!; until [ $(scopes) = 0 ]; do sleep 0.05; done]])
+    assert.equal("1\n", out)
+  end)
+
+  it("do not lift the session's own", function()
+    local unit = "/run/systemd/transient/session-.scope.d"
+    finally(function()
+      os.execute("rm -rf " .. unit)
+    end)
+    local setup = ("mkdir %s; printf '[Scope]\\nTasksMax=12\\n' >%s/few.conf"):format(unit, unit)
+    local out = w:try("sbx exec --pids 100 probe fork 50", setup .. "; systemctl daemon-reload").out
+    assert.equal("11 EAGAIN\n", out)
+  end)
 end, { World.tester })
 
 World.each_user("limits without a cgroup", function(w)
