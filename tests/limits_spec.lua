@@ -81,7 +81,10 @@ World.each_user("limits in a login session", function(w)
   before_each(function()
     function w.command(_, script, setup)
       local file = w.base .. "/login"
-      World.write(file, ("cd %s; PATH=%s HOME=%s\n%s"):format(w.project, w.env.PATH, w.home, script))
+      World.write(
+        file,
+        ("cd %s; PATH=%s HOME=%s\n%s"):format(w.project, w.env.PATH, w.home, script)
+      )
       local root = setmetatable({ user = World.root }, { __index = getmetatable(w).__index })
       return root:command("runuser --login --shell /bin/bash tester " .. file, setup)
     end
@@ -99,7 +102,8 @@ World.each_user("limits in a login session", function(w)
   limits_hold(w)
 
   it("leave no scope, even after a kill", function()
-    local out = w:sh([[scopes() { find /sys/fs/cgroup/user.slice -name 'sbx-*' 2>/dev/null | wc -l; }
+    local out =
+      w:sh([[scopes() { find /sys/fs/cgroup/user.slice -name 'sbx-*' 2>/dev/null | wc -l; }
       until [ $(scopes) = 0 ]; do sleep 0.05; done
       read -r _ < <(exec sbx exec --memory 1g sh -c 'echo; exec sleep 100')
       scopes; kill -KILL $!; until [ $(scopes) = 0 ]; do sleep 0.05; done]])
