@@ -1,6 +1,10 @@
 -- Run by the build: prints Lua modules as a C table of bytecode.
--- Usage: embed.lua strip|keep FILE|MODULE...   A MODULE is a library that is installed here.
-local strip = arg[1] == "strip"
+-- Usage: embed.lua strip|keep NAME FILE|MODULE...
+-- NAME is the command's, for its messages. A MODULE is a library that is installed here.
+local rename = dofile("packaging/rename.lua")
+
+local strip, command = arg[1] == "strip", arg[2]
+assert(_VERSION == "Lua 5.4", "the build needs Lua 5.4; name it with: make LUA=...")
 
 local function locate(word)
   if not word:match("%.lua$") then
@@ -12,11 +16,11 @@ end
 
 local rows = {}
 print('#include "bindings/embedded.h"')
-for index = 2, #arg do
+for index = 3, #arg do
   local name, path = locate(arg[index])
   local file <close> = assert(io.open(path))
   -- A name that starts with "=" tells shipped code from a user's, whose names start with "@".
-  local code = string.dump(assert(load(file:read("a"), "=" .. name)), strip)
+  local code = string.dump(assert(load(rename(file:read("a"), command), "=" .. name)), strip)
   local bytes = code:gsub(".", function(byte)
     return byte:byte() .. ","
   end)

@@ -1,0 +1,85 @@
+local World = require("tests.support.world")
+local fixture = require("tests.packages.fixture")
+
+World.each_user("make install", function(w)
+  before_each(function()
+    fixture.forget_build(w)
+    w.env.PATH = w.base .. "/prefix/bin:" .. w.env.PATH
+    w.env.P = w.base .. "/prefix"
+  end)
+
+  local function refusal(words)
+    local root = setmetatable({ user = World.root }, { __index = w })
+    local result = root:try(("make -s -C %s %s"):format(fixture.checkout, words))
+    assert.equal(2, result.code)
+    return result.err
+  end
+
+  it("gives a program that does its job, and links only on request", function()
+    fixture.make(w, "install PREFIX=$P")
+    fixture.assert_main_job(w, "sbx")
+    assert.equal("sbx\n", (w:sh("ls $P/bin")))
+    fixture.make(w, "install PREFIX=$P LINKS='poof isolate'")
+    assert.matches("^ran\nUsage: isolate", (w:sh("poof exec echo ran; isolate -h")))
+  end)
+
+  it("stages below DESTDIR, and uninstall takes back just that", function()
+    local words = [[DESTDIR="$BASE/it's a stage" PREFIX=/opt/x]]
+    w:as_root(
+      [[mkdir -p "$BASE/it's a stage/opt/x/bin"; touch "$BASE/it's a stage/opt/x/bin/other"]]
+    )
+    w:as_root(("umask 077; make -s -C %s install LINKS=poof %s"):format(fixture.checkout, words))
+    local out = w:sh([[cd "$BASE/it's a stage"; find . ! -perm -o=r -o ! -user root; ls
+      grep -rIl "$BASE" . || true]])
+    assert.equal("opt\n", out)
+    fixture.make(w, "uninstall " .. words)
+    out = w:sh([[cd "$BASE/it's a stage"; find . ! -type d -o -name '*sbx*']])
+    assert.equal("./opt/x/bin/other\n", out)
+    assert.matches("give the PREFIX", refusal("uninstall " .. words))
+  end)
+
+  it("replaces no other program, and refuses bad settings", function()
+    w:as_root("mkdir -p $P/bin; echo docker >$P/bin/sbx")
+    assert.matches("bin/sbx is another program", refusal("install PREFIX=$P"))
+    assert.equal(w.env.P .. "/bin/sbx\n", (w:sh("find $P -type f")))
+    assert.matches("absolute path", refusal("install DESTDIR=$BASE/ PREFIX=relative"))
+    assert.matches("not 'bash'", refusal("install PREFIX=$P LINKS=bash"))
+    assert.matches("NAME must be", refusal("install PREFIX=$P NAME=poof"))
+    assert.matches("NAME must be", refusal("install PREFIX=$P NAME=../x"))
+  end)
+
+  it("gives annotations with which an editor knows the API", function()
+    fixture.make(w, "install PREFIX=$P")
+    World.write(
+      w.project .. "/.luarc.json",
+      ('{"runtime.version": "Lua 5.4", "workspace.library": ["%s/share/sbx/lua"]}'):format(w.env.P)
+    )
+    World.write(
+      w.project .. "/policy.lua",
+      [[return require("sbx").recipe({ configure = function(box)
+        box:hide("~/private")
+        box:hide(1)
+      end })]]
+    )
+    local out = w:as_root(([[%s/build/tools/bin/lua-language-server --check . --checklevel Warning \
+      --logpath $BASE/log --metapath $BASE/meta || true]]):format(fixture.checkout))
+    assert.matches("policy.lua:3:.*param%-type%-mismatch", out)
+    assert.matches("1 problems? found", out)
+  end)
+
+  it("gives man pages that are well formed and have every option", function()
+    fixture.make(w, "install PREFIX=$P")
+    local _, warnings = w:sh("for page in $P/share/man/man?/*; do man --warnings -l $page; done")
+    assert.equal("", warnings)
+    for _, command in ipairs({ "exec", "run", "claude", "apply", "status", "doctor" }) do
+      local page = w:sh("man sbx-" .. command)
+      for option in w:sh(("sbx %s --help"):format(command)):gmatch("[ ,](%-%-%l[%l-]+)") do
+        assert.truthy(page:find(option, 1, true), command .. " " .. option)
+      end
+    end
+    local out = w:sh("MANWIDTH=200 man sbx")
+    assert.matches("\n +%-%-timeout TIME\n +30, 500ms", out)
+    assert.matches("sbx-changesets(7)", out, 1, true)
+    assert.matches('box:hide("~/private")', (w:sh("man 7 sbx-lua")), 1, true)
+  end)
+end, { World.tester })
