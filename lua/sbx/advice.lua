@@ -101,9 +101,9 @@ local function denial_advice(message)
   elseif not mount.table() then -- the root is no mount point
     return CHROOT
   elseif label:find("%(enforce%)$") then
-    return ("The AppArmor profile %s forbids this. If that is a container's, start it with\n"):format(
+    return ("The AppArmor profile %s forbids this. If that is a container's,\n"):format(
       label:match("%S+")
-    ) .. "--security-opt apparmor=unconfined --security-opt seccomp=unconfined."
+    ) .. "start it with --security-opt apparmor=unconfined --security-opt seccomp=unconfined."
   elseif
     label == "unconfined"
     and not user.privileged
@@ -146,7 +146,8 @@ end
 local DELEGATION = [[
 systemd does not give users this controller. To have it do so:
   sudo mkdir -p /etc/systemd/system/user@.service.d
-  printf '[Service]\nDelegate=cpu memory pids\n' | sudo tee /etc/systemd/system/user@.service.d/sbx.conf
+  printf '[Service]\nDelegate=cpu memory pids\n' |
+    sudo tee /etc/systemd/system/user@.service.d/sbx.conf
   sudo systemctl daemon-reload]]
 
 local NO_USER_MANAGER = [[
@@ -173,11 +174,11 @@ function M.on_limits(message)
   if message:find("swapaccount", 1, true) then
     return nil
   elseif not group or group.read_only then
-    return "The cgroups are absent or read-only here, as in a container or a sandbox. Set the limit on\n"
-      .. "that instead, as in: docker run --memory 1g"
+    return "The cgroups are absent or read-only here, as in a container or a sandbox.\n"
+      .. "Set the limit on that instead, as in: docker run --memory 1g"
   elseif group.type == "cgroup" then
-    return "This host has cgroup v1, in which only root may make groups. Run this as root, or boot with\n"
-      .. "systemd.unified_cgroup_hierarchy=1 on the kernel's command line."
+    return "This host has cgroup v1, in which only root may make groups. Run this as root,\n"
+      .. "or boot with systemd.unified_cgroup_hierarchy=1 on the kernel's command line."
   elseif message:find("does not delegate", 1, true) then
     return DELEGATION
   elseif fs.stat("/run/systemd/system") then

@@ -13,7 +13,7 @@ local user = require("sbx.user")
 ---@field feature string
 ---@field essential? boolean without it, sbx cannot do its main job
 ---@field standalone? boolean it needs no sandbox
----@field try fun(trial: sbx.Trial): string?, "absent"? a remark; and whether there is nothing to try
+---@field try fun(trial: sbx.Trial): string?, "absent"? a remark; whether there is nothing to try
 
 ---@param holds any
 ---@param message string
