@@ -16,6 +16,7 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "sandbox/descriptors.h"
+#include "sandbox/privileges.h"
 
 enum {
     STATUS_FAILED = 125,
@@ -134,6 +135,8 @@ static int prepare(struct launch *launch, struct sbx_error *err)
     const struct sbx_command *command = launch->command;
     /* Init is one of the processes that the kernel counts. */
     rlim_t processes = (rlim_t)launch->limits->max_processes + 1;
+    if (sbx_privileges_shed() < 0)
+        return sbx_fail(err, errno, "drop the capabilities");
     if (sbx_cgroups_join(&launch->limits->cgroups, err) < 0)
         return -err->code;
     if (processes && setrlimit(RLIMIT_NPROC, &(struct rlimit){ processes, processes }) < 0)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "renames/renamers.h"
 #include "sandbox/command.h"
 #include "sandbox/door.h"
 #include "sandbox/privileges.h"
@@ -20,7 +22,7 @@
 enum {
     MAX_COMMANDS = 1024,
     MAX_GUESTS = 256,
-    OWN_SOURCES = 4
+    OWN_SOURCES = 5
 };
 
 static const int64_t GRACE = 2 * SBX_SECOND;              /* between TERM and KILL */
@@ -36,8 +38,10 @@ struct init {
     int slots;              /* how many of `processes` were ever used */
     struct sbx_process *processes;
     struct sbx_door door;
+    struct sbx_renamers renamers;
     int guests[MAX_GUESTS], guest_count;
-    bool door_jammed; /* we are out of descriptors */
+    bool expects_renames; /* its filter was loaded before the plan came, to save time */
+    bool door_jammed;     /* we are out of descriptors */
 };
 
 static void kill_all(void)
@@ -48,8 +52,9 @@ static void kill_all(void)
 }
 
 /* EVENT is sent when nothing can write any more, but without waiting for the mounts to go. */
-static _Noreturn void finish(const struct init *init, const struct sbx_event *event)
+static _Noreturn void finish(struct init *init, const struct sbx_event *event)
 {
+    sbx_renamers_finish(&init->renamers);
     kill_all();
     sbx_close_others(init->launcher);
     if (event)
@@ -158,6 +163,8 @@ static void take_signals(struct init *init)
         struct sbx_process *process = find_process(init, pid);
         if (process)
             report_status(init, process, status);
+        else
+            sbx_renamers_notice(&init->renamers, pid, status);
     }
 }
 
@@ -281,6 +288,7 @@ static void serve(struct init *init)
         { init->launcher, POLLIN, 0 },
         { init->door_jammed ? -1 : init->door.listener, POLLIN, 0 },
         { init->limits.cgroups.out_of_memory, POLLIN, 0 },
+        sbx_renamers_source(&init->renamers),
     };
     int count = OWN_SOURCES + init->guest_count;
     for (int i = OWN_SOURCES; i < count; i++)
@@ -290,6 +298,8 @@ static void serve(struct init *init)
     struct timespec pause = sbx_timespec(left > 0 ? left : 0);
     (void)ppoll(sources, (nfds_t)count, deadline ? &pause : NULL, NULL);
     check_memory(init);
+    if (sources[4].revents)
+        sbx_renamers_serve(&init->renamers);
     int guest = OWN_SOURCES;
     while (guest < count && !sources[guest].revents)
         guest++;
@@ -303,6 +313,15 @@ static void serve(struct init *init)
         admit(init);
 }
 
+static int carry_renames(struct init *init, const struct sbx_plan *plan, struct sbx_error *err)
+{
+    struct sbx_renamers *renamers = &init->renamers;
+    renamers->cgroups = &init->limits.cgroups;
+    renamers->helping = plan->guards & SBX_CARRY_RENAMES;
+    bool is_late = renamers->helping && !init->expects_renames;
+    return is_late ? sbx_privileges_filter(&renamers->listener, err) : 0;
+}
+
 static int build(struct init *init, struct sbx_view *view, struct sbx_error *err)
 {
     sbx_autorelease struct sbx_wire wire = { 0 };
@@ -314,7 +333,8 @@ static int build(struct init *init, struct sbx_view *view, struct sbx_error *err
         return sbx_fail(err, EPROTO, "read the plan");
     wire.fd_count = 0; /* these stay open to the end */
     if (sbx_cgroups_open(&init->limits.cgroups, &plan, err) < 0 ||
-        sbx_view_build(view, &plan, err) < 0 || sbx_privileges_drop(&plan, err) < 0)
+        sbx_view_build(view, &plan, err) < 0 || carry_renames(init, &plan, err) < 0 ||
+        sbx_privileges_drop(&plan, err) < 0)
         return -err->code;
     init->limits.max_processes = plan.max_processes;
     init->deadline = plan.timeout < 0 ? 0 : sbx_now(CLOCK_MONOTONIC) + plan.timeout;
@@ -341,7 +361,10 @@ static int make_door(struct init *init, const struct sbx_view *view, struct sbx_
 _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespaces)
 {
     struct sbx_process processes[MAX_COMMANDS];
-    struct init init = { .launcher = launcher, .processes = processes };
+    struct init init = { .launcher = launcher,
+                         .processes = processes,
+                         .renamers.listener = -1,
+                         .expects_renames = namespaces->flags & CLONE_NEWUSER };
     struct sbx_view view = { .launcher = launcher, .failed_step = -1 };
     struct sbx_event event = { .kind = SBX_EVENT_FAILED };
     struct sbx_error *err = &event.error;
@@ -349,7 +372,8 @@ _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespac
     sbx_close_others(launcher);
     init.namespaces = open("/proc/self/ns", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (sbx_namespaces_enter(namespaces, err) < 0 || sbx_conceal_launcher(err) < 0 ||
-        sbx_view_prepare(&view, err) < 0 || sbx_privileges_filter(err) < 0 ||
+        sbx_view_prepare(&view, err) < 0 ||
+        sbx_privileges_filter(init.expects_renames ? &init.renamers.listener : NULL, err) < 0 ||
         make_door(&init, &view, err) < 0 || watch_signals(&init, err) < 0 ||
         build(&init, &view, err) < 0) {
         event.id = view.failed_step;

@@ -74,31 +74,79 @@ static int enter_landlock(const struct sbx_plan *plan, struct sbx_error *err)
     return 0;
 }
 
-static int load_filter(const struct sock_filter *code, size_t count, struct sbx_error *err)
+static int load_filter(const struct sock_filter *code, size_t count, unsigned flags)
 {
     struct sock_fprog program = { (unsigned short)count, (struct sock_filter *)code };
     /* Before Linux 5.16 a filter also switches on slow mitigations that a bare command lacks. */
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) < 0)
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                        flags | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
+}
+
+static int listen_for_renames(void)
+{
+    /* From Linux 5.19: once a call has been heard, only a fatal signal interrupts it. */
+    const unsigned steadfast = 1U << 5;
+    int listener = load_filter(LISTENING_FILTER, SBX_COUNT(LISTENING_FILTER),
+                               SECCOMP_FILTER_FLAG_NEW_LISTENER | steadfast);
+    if (listener >= 0 || errno != EINVAL)
+        return listener;
+    return load_filter(LISTENING_FILTER, SBX_COUNT(LISTENING_FILTER),
+                       SECCOMP_FILTER_FLAG_NEW_LISTENER);
+}
+
+int sbx_privileges_filter(int *listener, struct sbx_error *err)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return sbx_fail(err, errno, "set no_new_privs");
+    if (listener && (*listener = listen_for_renames()) >= 0)
+        return 0;
+    if (load_filter(BASE_FILTER, SBX_COUNT(BASE_FILTER), 0) < 0)
         return sbx_fail(err, errno, "load the system call filter");
     return 0;
 }
 
-int sbx_privileges_filter(struct sbx_error *err)
+/* libcap's cap_t calls would allocate. */
+struct capabilities {
+    uint64_t effective, permitted;
+};
+
+static struct capabilities get_capabilities(void)
 {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return sbx_fail(err, errno, "set no_new_privs");
-    return load_filter(BASE_FILTER, SBX_COUNT(BASE_FILTER), err);
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    (void)capget(&header, sets);
+    return (struct capabilities){ sets[0].effective | (uint64_t)sets[1].effective << 32,
+                                  sets[0].permitted | (uint64_t)sets[1].permitted << 32 };
+}
+
+static int set_capabilities(uint64_t effective, uint64_t permitted)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+        { (uint32_t)effective, (uint32_t)permitted, 0 },
+        { (uint32_t)(effective >> 32), (uint32_t)(permitted >> 32), 0 },
+    };
+    return capset(&header, sets);
 }
 
 int sbx_may_administer(void)
 {
-    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    return capget(&header, sets) == 0 && (sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN));
+    return (get_capabilities().effective >> CAP_SYS_ADMIN & 1) != 0;
 }
 
-/* libcap's cap_t calls would allocate. */
-static int keep_capabilities(const struct sbx_strings *names, struct sbx_error *err)
+int sbx_privileges_wield(uint64_t wanted)
+{
+    uint64_t permitted = get_capabilities().permitted;
+    return set_capabilities(permitted & wanted, permitted);
+}
+
+int sbx_privileges_shed(void)
+{
+    struct capabilities held = get_capabilities();
+    return held.effective == held.permitted ? 0 : set_capabilities(held.effective, held.effective);
+}
+
+static int keep_capabilities(const struct sbx_strings *names, uint64_t spare, struct sbx_error *err)
 {
     uint64_t kept = 0;
     for (int64_t i = 0; i < names->count; i++) {
@@ -112,23 +160,22 @@ static int keep_capabilities(const struct sbx_strings *names, struct sbx_error *
         if (!(kept >> value & 1) && cap_drop_bound(value) < 0)
             return sbx_fail(err, errno, "drop capability %d", value);
 
-    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    if (capget(&header, sets) < 0)
-        return sbx_fail(err, errno, "read the capabilities");
-    for (size_t i = 0; i < SBX_COUNT(sets); i++) {
-        sets[i].effective = sets[i].permitted &= (uint32_t)(kept >> (32 * i));
-        sets[i].inheritable = 0;
-    }
-    return capset(&header, sets) < 0 ? sbx_fail(err, errno, "drop the capabilities") : 0;
+    uint64_t permitted = get_capabilities().permitted;
+    if (set_capabilities(permitted & kept, permitted & (kept | spare)) < 0)
+        return sbx_fail(err, errno, "drop the capabilities");
+    return 0;
 }
 
 int sbx_privileges_drop(const struct sbx_plan *plan, struct sbx_error *err)
 {
+    /* To read a caller's paths, even under Yama, and to rebuild whatever the modes are. */
+    const uint64_t for_renames = 1U << CAP_SYS_PTRACE | 1U << CAP_SYS_CHROOT |
+                                 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID;
     if (enter_landlock(plan, err) < 0)
         return -err->code;
     if ((plan->guards & SBX_DENY_MOUNTS) &&
-        load_filter(MOUNT_FILTER, SBX_COUNT(MOUNT_FILTER), err) < 0)
-        return -err->code;
-    return keep_capabilities(&plan->capabilities, err);
+        load_filter(MOUNT_FILTER, SBX_COUNT(MOUNT_FILTER), 0) < 0)
+        return sbx_fail(err, errno, "load the filter against mounts");
+    return keep_capabilities(&plan->capabilities,
+                             plan->guards & SBX_CARRY_RENAMES ? for_renames : 0, err);
 }

@@ -68,7 +68,8 @@ static int change(int links)
     pick_path(path);
     pick_path(other);
     unsigned stamp = 1000000 + pick(1000000000);
-    unsigned operation = pick(22);
+    unsigned operation = pick(25);
+    operation = operation < 22 ? operation : 17 + operation % 2; /* most renames fail */
     int exists = lstat(path, &st) == 0;
     (void)snprintf(other, operation == 13 ? sizeof other : 0, "nowhere%u", stamp);
 
@@ -89,9 +90,10 @@ static int change(int links)
         return chmod(path, modes[stamp % 8]);
     if (operation == 16 && links && S_ISREG(st.st_mode))
         return link(path, other);
-    /* Without root, overlayfs cannot rename one of the host's directories. */
-    if ((operation == 17 || operation == 18) && (geteuid() == 0 || !S_ISDIR(st.st_mode)))
+    if (operation == 17)
         return rename(path, other);
+    if (operation == 18)
+        return renameat2(AT_FDCWD, path, AT_FDCWD, other, stamp % 3); /* NOREPLACE, EXCHANGE */
     if (operation == 19)
         return stamp % 3 ? lsetxattr(path, "user.k", &stamp, sizeof stamp, 0)
                          : lremovexattr(path, "user.k");

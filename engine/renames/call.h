@@ -1,0 +1,52 @@
+/*
+ * A rename that a process in the sandbox is waiting to make, read from its memory and looked up as
+ * it would be for that process. The caller may change either meanwhile. That is harmless, because
+ * nothing is ever renamed on its behalf. Failure is -1 with errno set.
+ */
+#ifndef SBX_CALL_H
+#define SBX_CALL_H
+
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* A renamer's own place in the sandbox. */
+struct sbx_vantage {
+    int proc, root;
+};
+
+struct sbx_operand {
+    int dir; /* the caller's descriptor, or AT_FDCWD */
+    uint64_t address;
+    char path[PATH_MAX]; /* once read; without a slash at the end */
+    const char *name;    /* its last part */
+};
+
+struct sbx_call {
+    const struct sbx_vantage *vantage;
+    pid_t thread;
+    unsigned flags;
+    struct sbx_operand from, to;
+};
+
+/* Fails if the sandbox has no /proc of its own. */
+int sbx_vantage_open(struct sbx_vantage *vantage);
+
+void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
+                     const struct seccomp_notif *notice);
+
+/* Fetches the path. Fails if it does not end in a name that could be renamed. */
+int sbx_call_read(const struct sbx_call *call, struct sbx_operand *operand);
+
+/* A quick look, with no effect: returns 1 if the operand is there and is not a directory. */
+int sbx_call_is_plain(const struct sbx_call *call, const struct sbx_operand *operand);
+
+/* Return an O_PATH descriptor for the operand, if it is a directory; and for its parent. */
+int sbx_call_open(const struct sbx_call *call, const struct sbx_operand *operand);
+int sbx_call_open_parent(const struct sbx_call *call, const struct sbx_operand *operand);
+
+/* Opens an entry of the caller's directory in /proc. */
+int sbx_call_open_proc(const struct sbx_call *call, const char *entry, int flags);
+
+#endif

@@ -1,0 +1,218 @@
+#include "renames/verdict.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "files/listing.h"
+#include "sandbox/privileges.h"
+
+struct side {
+    int parent;
+    const char *name;
+    struct statx above, entry; /* the entry's mode is 0 if it is absent */
+};
+
+static bool operand_needs_help(const struct sbx_call *call, struct sbx_operand *operand)
+{
+    if (sbx_call_read(call, operand) < 0 || sbx_call_is_plain(call, operand))
+        return false;
+    sbx_autoclose int fd = sbx_call_open(call, operand);
+    return fd >= 0 && sbx_may_be_stuck(fd);
+}
+
+bool sbx_needs_help(struct sbx_call *call)
+{
+    if (call->flags != 0 && call->flags != RENAME_NOREPLACE && call->flags != RENAME_EXCHANGE)
+        return false;
+    return operand_needs_help(call, &call->from) ||
+           (call->flags == RENAME_EXCHANGE && operand_needs_help(call, &call->to));
+}
+
+static int look(int dir, const char *name, struct statx *st)
+{
+    return statx(dir, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+                 STATX_BASIC_STATS | STATX_MNT_ID, st);
+}
+
+static bool is_same(const struct statx *one, const struct statx *other)
+{
+    return one->stx_ino == other->stx_ino && one->stx_dev_major == other->stx_dev_major &&
+           one->stx_dev_minor == other->stx_dev_minor;
+}
+
+static int find_side(const struct sbx_call *call, struct sbx_operand *operand, struct side *side)
+{
+    if (sbx_call_read(call, operand) < 0 ||
+        (side->parent = sbx_call_open_parent(call, operand)) < 0)
+        return -1;
+    side->name = operand->name;
+    if (look(side->parent, "", &side->above) < 0 ||
+        (look(side->parent, side->name, &side->entry) < 0 && errno != ENOENT))
+        return -1;
+    return side->entry.stx_attributes & STATX_ATTR_MOUNT_ROOT ? -1 : 0;
+}
+
+static void close_side(struct side *side)
+{
+    sbx_close(&side->parent);
+}
+
+#define autoclose_side __attribute__((cleanup(close_side)))
+
+/* Whether INNER's name is somewhere below OUTER's entry. */
+static bool is_below(const struct side *inner, const struct side *outer)
+{
+    struct statx st = inner->above;
+    sbx_autoclose int dir = fcntl(inner->parent, F_DUPFD_CLOEXEC, 0);
+    while (!is_same(&st, &outer->entry)) {
+        struct statx last = st;
+        sbx_autoclose int below = dir;
+        dir = openat(below, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if ((st.stx_attributes & STATX_ATTR_MOUNT_ROOT) || look(dir, "", &st) < 0 ||
+            is_same(&st, &last))
+            return false;
+    }
+    return true;
+}
+
+static bool is_well_formed(const struct side *from, const struct side *to, unsigned flags)
+{
+    mode_t target = to->entry.stx_mode;
+    if (!from->entry.stx_mode || from->above.stx_mnt_id != to->above.stx_mnt_id ||
+        (target && is_same(&from->entry, &to->entry)) || is_below(to, from) ||
+        (target && is_below(from, to)))
+        return false;
+    return flags == RENAME_EXCHANGE ? target != 0 : !target || (!flags && S_ISDIR(target));
+}
+
+static bool may_access(int dir, const char *name, int rights)
+{
+    return syscall(SYS_faccessat2, dir, name, rights, AT_EACCESS | AT_EMPTY_PATH) == 0;
+}
+
+static bool may_take(const struct side *side, bool changes_parent, uid_t uid, uint64_t powers)
+{
+    bool guarded = side->entry.stx_mode && (side->above.stx_mode & S_ISVTX) &&
+                   side->above.stx_uid != uid && side->entry.stx_uid != uid;
+    return may_access(side->parent, "", W_OK | X_OK) && (!guarded || powers >> CAP_FOWNER & 1) &&
+           (!changes_parent || !S_ISDIR(side->entry.stx_mode) ||
+            may_access(side->parent, side->name, W_OK));
+}
+
+/* The last number on the line of /proc/PID/status that starts with LABEL. */
+static uint64_t status_field(const char *status, const char *label, int base)
+{
+    const char *line = strstr(status, label);
+    const char *end = line ? strchrnul(line + 1, '\n') : status;
+    const char *tab = line ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+    return tab ? strtoull(tab, NULL, base) : 0;
+}
+
+/* Judged with the caller's ids and capabilities, and with our own groups. */
+static bool is_permitted(const struct sbx_call *call, const struct side *from,
+                         const struct side *to)
+{
+    char status[8192] = "";
+    sbx_autoclose int fd = sbx_call_open_proc(call, "status", O_RDONLY);
+    if (fd < 0 || sbx_read_all(fd, status, sizeof status - 1) <= 0)
+        return false;
+    uid_t uid = (uid_t)status_field(status, "\nUid:", 10);
+    uint64_t powers = status_field(status, "\nCapEff:", 16);
+    gid_t own_gid = (gid_t)setfsgid((gid_t)status_field(status, "\nGid:", 10));
+    uid_t own_uid = (uid_t)setfsuid(uid);
+    bool across = !is_same(&from->above, &to->above);
+    bool permitted = sbx_privileges_wield(powers) == 0 && may_take(from, across, uid, powers) &&
+                     may_take(to, across && call->flags == RENAME_EXCHANGE, uid, powers);
+    (void)sbx_privileges_wield(UINT64_MAX);
+    (void)setfsuid(own_uid);
+    (void)setfsgid(own_gid);
+    return permitted;
+}
+
+/* Other FUSE filesystems are somebody's real files, on which no question may be tried. */
+static bool is_overlay(const struct sbx_call *call, const struct side *side)
+{
+    struct statfs filesystem;
+    if (fstatfs(side->parent, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC)
+        return true;
+    char device[32];
+    char text[4 * PATH_MAX];
+    (void)snprintf(device, sizeof device, " %u:%u /", side->above.stx_dev_major,
+                   side->above.stx_dev_minor);
+    sbx_autoclose int fd = openat(call->vantage->proc, "self/mountinfo", O_RDONLY | O_CLOEXEC);
+    size_t size = 0;
+    for (ssize_t count; (count = read(fd, text + size, sizeof text - 1 - size)) > 0;) {
+        char *line = text;
+        text[size += (size_t)count] = '\0';
+        for (char *end; (end = strchr(line, '\n')); line = end + 1) {
+            *end = '\0';
+            if (strstr(line, device))
+                return strstr(line, " - fuse.fuse-overlayfs ") != NULL;
+        }
+        size -= (size_t)(line - text);
+        memmove(text, line, size);
+    }
+    return false;
+}
+
+/*
+ * The kernel lets a process remove what is a mount point only in other namespaces, and drops those
+ * mounts. From the caller's namespace we are refused just as it would be.
+ */
+static int join_mounts(const struct sbx_call *call)
+{
+    struct stat ours;
+    struct stat theirs;
+    sbx_autoclose int mounts = sbx_call_open_proc(call, "ns/mnt", O_RDONLY);
+    if (fstat(mounts, &theirs) < 0 || fstatat(call->vantage->proc, "self/ns/mnt", &ours, 0) < 0)
+        return -1;
+    if (ours.st_ino == theirs.st_ino)
+        return 0;
+    sbx_autoclose int owner = ioctl(mounts, NS_GET_USERNS);
+    return setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL ? -1 : setns(mounts, CLONE_NEWNS);
+}
+
+static bool has_entries(const struct side *side)
+{
+    struct sbx_listing listing;
+    sbx_autoclose int fd = sbx_open(side->parent, side->name, O_RDONLY | O_DIRECTORY, 0);
+    sbx_listing_start(&listing, fd);
+    return sbx_listing_next(&listing) != NULL;
+}
+
+static int rebuild_side(const struct sbx_rebuild *job, const struct side *side)
+{
+    return S_ISDIR(side->entry.stx_mode) ? sbx_rebuild(job, side->parent, side->name) : 0;
+}
+
+int sbx_help(struct sbx_call *call, const struct sbx_rebuild *job)
+{
+    autoclose_side struct side from = { .parent = -1 };
+    autoclose_side struct side to = { .parent = -1 };
+    bool exchange = call->flags == RENAME_EXCHANGE;
+    if (find_side(call, &call->from, &from) < 0 || find_side(call, &call->to, &to) < 0 ||
+        !is_well_formed(&from, &to, call->flags) || !is_permitted(call, &from, &to) ||
+        join_mounts(call) < 0 || !is_overlay(call, &from))
+        return 0;
+    /* The one error that an overlay would put after EXDEV. */
+    if (!exchange && has_entries(&to))
+        return ENOTEMPTY;
+    if (rebuild_side(job, &from) == 0 && (!exchange || rebuild_side(job, &to) == 0))
+        return 0;
+    /* On any other failure the kernel says EXDEV, and programs such as mv know what to do. */
+    return errno == ENOSPC || errno == EDQUOT ? errno : 0;
+}
