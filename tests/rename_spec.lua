@@ -50,8 +50,9 @@ World.each_user("renaming the host's directories", function(w)
     w.seconds = 600
     w:sh("mkdir ~/first; cd ~/first\n" .. TREE)
     for index, call in ipairs(CALLS) do
-      -- The VM is slow, and root's renames are the kernel's own.
-      if not (w.is_root and (call.unless_root or World.in_vm and index > 1)) then
+      -- The VM is slow, so it takes a sample.
+      local sampled = not World.in_vm or index % (w.is_root and 100 or 6) == 1
+      if sampled and not (w.is_root and call.unless_root) then
         -- A refused call must not take the directory from those who stand in it.
         local watch = call[1] ~= "ok" and not call.rebuilds and "cat /dev/fd/8/a" or "echo a"
         local out = w:sh(
@@ -116,10 +117,22 @@ World.each_user("the renamer", function(w)
   end)
 
   it("serves a sandbox in the sandbox, and a command's own mount namespace", function()
-    local out = w:sh([[mkdir -p d/e; echo 1 >d/e/f
-      sbx exec sbx exec sh -c 'mover plain d n; cat n/e/f'
+    local out = w:sh([[mkdir -p d/e; echo 1 >d/e/f; mkdir ~/layers
+      sbx exec --writable ~/layers sbx exec --on-disk=$HOME/layers sh -c 'mover plain d n; cat n/e/f'
       sbx exec unshare -rm sh -c 'mount --bind . /mnt; mover plain /mnt/d /mnt/n; cat n/e/f']])
     assert.equal("ok\n1\nok\n1\n", out)
+  end)
+
+  it("tells a new directory from one that the host made during the run", function()
+    local out = w:sh([[mkfifo ~/go; mkdir ~/shared; sbx exec --writable ~/shared bash -c '
+      mkdir -p a/b; cd a/b; mover plain ../../a ../../c; mover plain ../../c ../../a; touch here
+      cd ~/project; touch ~/shared/ready; read; mover plain late moved; ls moved' <~/go &
+      exec 3>~/go; await ~/shared/ready; mkdir late; touch late/file; echo >&3; wait $!]])
+    assert.equal("ok\nok\nok\nfile\n", out)
+  end)
+
+  it("serves any thread", function()
+    assert.equal("n\n", (w:sh("mkdir d; sbx exec sh -c 'mover thread d n >/dev/null; ls'")))
   end)
 
   it("leaves mounts, hidden paths and other users' files alone", function()

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/openat2.h>
-#include <stdbool.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,8 +28,24 @@ int sbx_vantage_open(struct sbx_vantage *vantage)
     vantage->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (vantage->root < 0 || readlinkat(vantage->proc, "self", self, sizeof self - 1) < 0)
         return -1;
-    errno = ESRCH;
-    return strtol(self, NULL, 10) == getpid() ? 0 : -1;
+    vantage->renumbered = strtol(self, NULL, 10) != getpid();
+    return 0;
+}
+
+/* Only a process has a pidfd, so it stands in for its threads. Its id is nearly always below
+ * theirs. */
+static pid_t number_in_proc(const struct sbx_vantage *vantage, pid_t thread)
+{
+    char path[ANCHOR_SIZE];
+    char text[1024] = "";
+    pid_t process = thread;
+    while (process > 1 && tgkill(process, thread, 0) < 0 && errno == ESRCH)
+        process--;
+    sbx_autoclose int handle = (int)syscall(SYS_pidfd_open, process, 0);
+    (void)snprintf(path, sizeof path, "self/fdinfo/%d", handle);
+    sbx_autoclose int fd = process > 1 ? openat(vantage->proc, path, O_RDONLY | O_CLOEXEC) : -1;
+    const char *line = read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nPid:") : NULL;
+    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : 0;
 }
 
 void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
@@ -40,6 +56,7 @@ void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
     bool has_directories = true;
     call->vantage = vantage;
     call->thread = (pid_t)notice->pid;
+    call->in_proc = vantage->renumbered ? number_in_proc(vantage, call->thread) : call->thread;
     call->flags = 0;
     for (size_t i = 0; i < SBX_COUNT(RENAME_CALLS); i++) {
         if (RENAME_CALLS[i].arch == data->arch && RENAME_CALLS[i].rename == data->nr)
@@ -103,27 +120,38 @@ static const char *find_anchor(const struct sbx_call *call, const struct sbx_ope
         }
     }
     if (*rest == '/' || dir == AT_FDCWD)
-        (void)snprintf(anchor, ANCHOR_SIZE, "%d/%s", call->thread, *rest == '/' ? "root" : "cwd");
+        (void)snprintf(anchor, ANCHOR_SIZE, "%d/%s", call->in_proc, *rest == '/' ? "root" : "cwd");
     else
-        (void)snprintf(anchor, ANCHOR_SIZE, "%d/fd/%ld", call->thread, dir);
+        (void)snprintf(anchor, ANCHOR_SIZE, "%d/fd/%ld", call->in_proc, dir);
     return rest;
 }
 
-int sbx_call_is_plain(const struct sbx_call *call, const struct sbx_operand *operand)
+int sbx_call_glance(const struct sbx_call *call, const struct sbx_operand *operand,
+                    struct statx *st)
 {
-    char path[ANCHOR_SIZE + PATH_MAX];
-    struct statx st;
-    const char *rest = find_anchor(call, operand, path);
-    (void)stpcpy(stpcpy(strchr(path, '\0'), "/"), rest);
+    char joined[ANCHOR_SIZE + PATH_MAX];
+    const char *rest = find_anchor(call, operand, joined);
     int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
-    return statx(call->vantage->proc, path, flags, STATX_TYPE, &st) == 0 && !S_ISDIR(st.stx_mode);
+    unsigned wanted = STATX_TYPE | STATX_INO | STATX_NLINK | STATX_MNT_ID;
+    (void)stpcpy(stpcpy(strchr(joined, '\0'), "/"), rest);
+    return statx(call->vantage->proc, joined, flags, wanted, st);
 }
 
 int sbx_call_open_proc(const struct sbx_call *call, const char *entry, int flags)
 {
     char path[ANCHOR_SIZE];
-    (void)snprintf(path, sizeof path, "%d/%s", call->thread, entry);
+    (void)snprintf(path, sizeof path, "%d/%s", call->in_proc, entry);
     return openat(call->vantage->proc, path, flags | O_CLOEXEC);
+}
+
+bool sbx_call_shares_mounts(const struct sbx_call *call)
+{
+    struct stat ours;
+    struct stat theirs;
+    sbx_autoclose int mounts = sbx_call_open_proc(call, "ns/mnt", O_PATH);
+    return fstat(mounts, &theirs) == 0 &&
+           fstatat(call->vantage->proc, "self/ns/mnt", &ours, 0) == 0 &&
+           ours.st_ino == theirs.st_ino;
 }
 
 static int open_directory(int dir, const char *path, int flags, uint64_t resolve)

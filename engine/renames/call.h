@@ -8,12 +8,15 @@
 
 #include <limits.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 /* A renamer's own place in the sandbox. */
 struct sbx_vantage {
     int proc, root;
+    bool renumbered; /* /proc is that of an outer PID namespace, as in some containers */
 };
 
 struct sbx_operand {
@@ -25,12 +28,12 @@ struct sbx_operand {
 
 struct sbx_call {
     const struct sbx_vantage *vantage;
-    pid_t thread;
+    pid_t thread, in_proc;
     unsigned flags;
     struct sbx_operand from, to;
 };
 
-/* Fails if the sandbox has no /proc of its own. */
+/* Fails if the sandbox has no /proc. */
 int sbx_vantage_open(struct sbx_vantage *vantage);
 
 void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
@@ -39,8 +42,9 @@ void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
 /* Fetches the path. Fails if it does not end in a name that could be renamed. */
 int sbx_call_read(const struct sbx_call *call, struct sbx_operand *operand);
 
-/* A quick look, with no effect: returns 1 if the operand is there and is not a directory. */
-int sbx_call_is_plain(const struct sbx_call *call, const struct sbx_operand *operand);
+/* A quick look, with no effect. It takes an absolute symlink from our root, not the caller's. */
+int sbx_call_glance(const struct sbx_call *call, const struct sbx_operand *operand,
+                    struct statx *st);
 
 /* Return an O_PATH descriptor for the operand, if it is a directory; and for its parent. */
 int sbx_call_open(const struct sbx_call *call, const struct sbx_operand *operand);
@@ -48,5 +52,8 @@ int sbx_call_open_parent(const struct sbx_call *call, const struct sbx_operand *
 
 /* Opens an entry of the caller's directory in /proc. */
 int sbx_call_open_proc(const struct sbx_call *call, const char *entry, int flags);
+
+/* Whether the caller is in our mount namespace. */
+bool sbx_call_shares_mounts(const struct sbx_call *call);
 
 #endif

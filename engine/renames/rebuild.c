@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,10 +14,7 @@
 #include "files/listing.h"
 #include "files/xattrs.h"
 #include "renames/own.h"
-
-#ifndef FUSE_SUPER_MAGIC
-#define FUSE_SUPER_MAGIC 0x65735546
-#endif
+#include "renames/stuck.h"
 
 #define TWIN_PREFIX ".sbx-moving-"
 
@@ -42,33 +37,6 @@ static int move(int from, const char *old, int to, const char *new, unsigned fla
 static int open_directory(int parent, const char *name)
 {
     return sbx_open(parent, name, O_RDONLY | O_DIRECTORY, 0);
-}
-
-static long filesystem_of(int fd)
-{
-    struct statfs filesystem;
-    return fstatfs(fd, &filesystem) < 0 ? 0 : (long)filesystem.f_type;
-}
-
-/*
- * Nothing tells a lower directory from an upper one, but once it is copied up it is a merged one.
- * Those have one link, as every directory has on btrfs, and no end to seek to.
- */
-static bool is_merged(int directory)
-{
-    struct stat st;
-    if (fchownat(directory, "", (uid_t)-1, (gid_t)-1, AT_EMPTY_PATH) < 0)
-        return true;
-    if (fstat(directory, &st) < 0 || st.st_nlink != 1)
-        return false;
-    sbx_autoclose int fd = open_directory(directory, ".");
-    return fd >= 0 && lseek(fd, 0, SEEK_END) < 0;
-}
-
-bool sbx_may_be_stuck(int directory)
-{
-    long type = filesystem_of(directory);
-    return type == FUSE_SUPER_MAGIC || (type == OVERLAYFS_SUPER_MAGIC && is_merged(directory));
 }
 
 static void restore_times(int fd, const struct stat *st)
@@ -219,9 +187,9 @@ static int as_swap(const struct sbx_rebuild *job, int parent, const char *name, 
 
 static int is_stuck(const struct sbx_rebuild *job, int parent, const char *name, int directory)
 {
-    return filesystem_of(directory) == FUSE_SUPER_MAGIC
+    return sbx_filesystem_of(directory) == SBX_ON_FUSE
                ? as_swap(job, parent, name, directory, ask_fuse)
-               : is_merged(directory);
+               : sbx_is_merged_directory(directory);
 }
 
 enum pass {

@@ -1,12 +1,12 @@
 /*
  * Makes a directory one that an overlay will rename, and leaves it looking as it did.
  *
- * An overlay is *stuck* with a directory that has a part in a lower layer. So first every file in
- * it is copied up, which takes long and can fail, but shows nothing. Then, from the bottom up, each
- * stuck directory is *swapped*: its entries move into a new twin beside it, and the twin takes its
- * name. Only during a swap is anything out of place, and each file has one of its two names at
- * every moment. One swap runs at a time, and is noted in shared memory so that another process can
- * take it back. Nothing here allocates. Failure is -1 with errno set.
+ * First every file in it is copied up, which takes long and can fail, but shows nothing. Then, from
+ * the bottom up, each stuck directory (see stuck.h) is *swapped*: its entries move into a new twin
+ * beside it, and the twin takes its name. Only during a swap is anything out of place, and each
+ * file has one of its two names at every moment. One swap runs at a time, and is noted in shared
+ * memory so that another process can take it back. Nothing here allocates. Failure is -1 with errno
+ * set.
  */
 #ifndef SBX_REBUILD_H
 #define SBX_REBUILD_H
@@ -30,12 +30,6 @@ struct sbx_rebuild {
     bool (*is_wanted)(const void *); /* asked between steps; if not, it fails with ECANCELED */
     const void *argument;
 };
-
-/*
- * Whether the overlay may be stuck with DIRECTORY, an O_PATH descriptor. It is quick, and false
- * on other filesystems. It copies the directory itself up, which touches its ctime.
- */
-bool sbx_may_be_stuck(int directory);
 
 /* Does nothing unless NAME is stuck. EXDEV if there is a mount in it, or it is too deep. */
 int sbx_rebuild(const struct sbx_rebuild *job, int parent, const char *name);

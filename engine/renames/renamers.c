@@ -22,7 +22,7 @@
 #define SET_LISTENER_FLAGS SECCOMP_IOW(4, __u64)
 #define WAKE_ON_SAME_CPU 1UL
 
-static const int64_t LONG_CALL = 10 * SBX_MILLISECOND;
+static const int64_t LONG_CALL = 5 * SBX_MILLISECOND;
 static const int64_t STALLED_SWAP = SBX_SECOND;
 
 enum state {
@@ -39,6 +39,8 @@ struct sbx_renamer {
 
 struct sbx_roster {
     struct sbx_swap swap;
+    _Atomic bool alarm_is_set;
+    __u64 watched; /* the call that was under way at the last alarm */
     struct sbx_renamer renamers[256];
 };
 
@@ -122,8 +124,9 @@ static int help(const struct sbx_renamers *renamers, struct sbx_call *call, __u6
 
 static _Noreturn void do_duty(const struct sbx_renamers *renamers, struct sbx_renamer *self)
 {
-    struct sbx_vantage vantage;
+    struct sbx_vantage vantage = { 0 };
     struct sbx_call call;
+    struct sbx_mount_memory memory = { 0 };
     bool helping = renamers->helping && sbx_vantage_open(&vantage) == 0;
     for (bool stays = true; stays;) {
         while (receive(renamers->listener, &self->notice) < 0)
@@ -131,9 +134,10 @@ static _Noreturn void do_duty(const struct sbx_renamers *renamers, struct sbx_re
                 _exit(1);
         int code = 0;
         self->state = BUSY;
-        set_alarm(renamers->alarm, LONG_CALL);
+        if (!atomic_exchange(&renamers->roster->alarm_is_set, true))
+            set_alarm(renamers->alarm, LONG_CALL);
         sbx_call_decode(&call, &vantage, &self->notice);
-        if (helping && sbx_needs_help(&call)) {
+        if (helping && sbx_needs_help(&call, &memory)) {
             if (atomic_exchange(&self->state, RELIEVED) == BUSY)
                 set_alarm(renamers->alarm, 1);
             code = help(renamers, &call, self->notice.id);
@@ -171,8 +175,10 @@ static void hire(struct sbx_renamers *renamers)
     if (!renamers->roster)
         open_roster(renamers);
     struct sbx_renamer *renamer = find_renamer(renamers, 0);
-    if (renamer)
+    if (renamer) {
         renamer->state = IDLE;
+        renamers->roster->alarm_is_set = false;
+    }
     pid_t pid = renamer ? start(renamers) : -1;
     if (pid == 0)
         do_duty(renamers, renamer);
@@ -198,8 +204,15 @@ void sbx_renamers_serve(struct sbx_renamers *renamers)
         return;
     }
     (void)!read(renamers->alarm, &count, sizeof count);
-    if (change_state(renamers->on_duty, BUSY, RELIEVED) || renamers->on_duty->state == RELIEVED)
+    struct sbx_roster *roster = renamers->roster;
+    struct sbx_renamer *renamer = renamers->on_duty;
+    roster->alarm_is_set = false;
+    if (renamer->state == BUSY && renamer->notice.id != roster->watched) {
+        roster->watched = renamer->notice.id;
+        set_alarm(renamers->alarm, LONG_CALL);
+    } else if (change_state(renamer, BUSY, RELIEVED) || renamer->state == RELIEVED) {
         renamers->on_duty = NULL;
+    }
 }
 
 /* A new process takes over the swap, and then the call, of a renamer that was killed. */

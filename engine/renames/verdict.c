@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/magic.h>
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <stdio.h>
@@ -12,7 +11,6 @@
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,20 +24,31 @@ struct side {
     struct statx above, entry; /* the entry's mode is 0 if it is absent */
 };
 
-static bool operand_needs_help(const struct sbx_call *call, struct sbx_operand *operand)
+static bool may_be_stuck(const struct sbx_call *call, struct sbx_operand *operand,
+                         struct sbx_mount_memory *memory)
 {
-    if (sbx_call_read(call, operand) < 0 || sbx_call_is_plain(call, operand))
+    struct statx st;
+    if (sbx_call_read(call, operand) < 0)
+        return false;
+    bool seen = sbx_call_glance(call, operand, &st) == 0;
+    if (seen && sbx_is_plainly_free(memory, &st))
         return false;
     sbx_autoclose int fd = sbx_call_open(call, operand);
-    return fd >= 0 && sbx_may_be_stuck(fd);
+    if (fd < 0)
+        return false;
+    if (seen && !sbx_knows_mount(memory, &st) && sbx_call_shares_mounts(call))
+        sbx_learn_mount(memory, fd);
+    enum sbx_filesystem filesystem = sbx_filesystem_of(fd);
+    return filesystem == SBX_ON_FUSE ||
+           (filesystem == SBX_ON_OVERLAYFS && sbx_is_merged_directory(fd));
 }
 
-bool sbx_needs_help(struct sbx_call *call)
+bool sbx_needs_help(struct sbx_call *call, struct sbx_mount_memory *memory)
 {
     if (call->flags != 0 && call->flags != RENAME_NOREPLACE && call->flags != RENAME_EXCHANGE)
         return false;
-    return operand_needs_help(call, &call->from) ||
-           (call->flags == RENAME_EXCHANGE && operand_needs_help(call, &call->to));
+    return may_be_stuck(call, &call->from, memory) ||
+           (call->flags == RENAME_EXCHANGE && may_be_stuck(call, &call->to, memory));
 }
 
 static int look(int dir, const char *name, struct statx *st)
@@ -146,8 +155,7 @@ static bool is_permitted(const struct sbx_call *call, const struct side *from,
 /* Other FUSE filesystems are somebody's real files, on which no question may be tried. */
 static bool is_overlay(const struct sbx_call *call, const struct side *side)
 {
-    struct statfs filesystem;
-    if (fstatfs(side->parent, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC)
+    if (sbx_filesystem_of(side->parent) == SBX_ON_OVERLAYFS)
         return true;
     char device[32];
     char text[4 * PATH_MAX];
@@ -175,13 +183,9 @@ static bool is_overlay(const struct sbx_call *call, const struct side *side)
  */
 static int join_mounts(const struct sbx_call *call)
 {
-    struct stat ours;
-    struct stat theirs;
-    sbx_autoclose int mounts = sbx_call_open_proc(call, "ns/mnt", O_RDONLY);
-    if (fstat(mounts, &theirs) < 0 || fstatat(call->vantage->proc, "self/ns/mnt", &ours, 0) < 0)
-        return -1;
-    if (ours.st_ino == theirs.st_ino)
+    if (sbx_call_shares_mounts(call))
         return 0;
+    sbx_autoclose int mounts = sbx_call_open_proc(call, "ns/mnt", O_RDONLY);
     sbx_autoclose int owner = ioctl(mounts, NS_GET_USERNS);
     return setns(owner, CLONE_NEWUSER) < 0 && errno != EINVAL ? -1 : setns(mounts, CLONE_NEWNS);
 }

@@ -8,9 +8,10 @@
 
 #include "renames/call.h"
 #include "renames/rebuild.h"
+#include "renames/stuck.h"
 
 /* The quick part, which every rename pays for. */
-bool sbx_needs_help(struct sbx_call *call);
+bool sbx_needs_help(struct sbx_call *call, struct sbx_mount_memory *memory);
 
 /*
  * Rebuilds what the call needs. It may move this process to the caller's namespaces for good.

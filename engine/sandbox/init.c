@@ -15,6 +15,7 @@
 #include "renames/renamers.h"
 #include "sandbox/command.h"
 #include "sandbox/door.h"
+#include "sandbox/overlay.h"
 #include "sandbox/privileges.h"
 #include "sandbox/view.h"
 #include "sandbox/wire.h"
@@ -40,7 +41,7 @@ struct init {
     struct sbx_door door;
     struct sbx_renamers renamers;
     int guests[MAX_GUESTS], guest_count;
-    bool expects_renames; /* its filter was loaded before the plan came, to save time */
+    bool expects_renames; /* the filter that hears them was loaded before the plan came */
     bool door_jammed;     /* we are out of descriptors */
 };
 
@@ -137,7 +138,7 @@ static void report_status(struct init *init, struct sbx_process *process, int st
         event.kind = SBX_EVENT_EXITED;
         event.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         event.code = event.signal ? 128 + event.signal : WEXITSTATUS(status);
-        event.limit = process->late ? SBX_LIMIT_TIME : init->reached;
+        event.limit = (int32_t)(process->late ? SBX_LIMIT_TIME : init->reached);
         if (process->late)
             (void)kill(-process->pid, SIGKILL);
         sbx_command_finish(process);
@@ -313,6 +314,18 @@ static void serve(struct init *init)
         admit(init);
 }
 
+/*
+ * A filter takes 0.1 ms to load, which costs nothing while the launcher plans. But FUSE may write
+ * the layer where memory cannot hold one, and its server must not wait for init, which waits for
+ * it.
+ */
+static int filter_early(struct init *init, const struct sbx_namespaces *namespaces,
+                        struct sbx_error *err)
+{
+    init->expects_renames = (namespaces->flags & CLONE_NEWUSER) && sbx_overlay_fits(NULL);
+    return sbx_privileges_filter(init->expects_renames ? &init->renamers.listener : NULL, err);
+}
+
 static int carry_renames(struct init *init, const struct sbx_plan *plan, struct sbx_error *err)
 {
     struct sbx_renamers *renamers = &init->renamers;
@@ -361,10 +374,7 @@ static int make_door(struct init *init, const struct sbx_view *view, struct sbx_
 _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespaces)
 {
     struct sbx_process processes[MAX_COMMANDS];
-    struct init init = { .launcher = launcher,
-                         .processes = processes,
-                         .renamers.listener = -1,
-                         .expects_renames = namespaces->flags & CLONE_NEWUSER };
+    struct init init = { .launcher = launcher, .processes = processes, .renamers.listener = -1 };
     struct sbx_view view = { .launcher = launcher, .failed_step = -1 };
     struct sbx_event event = { .kind = SBX_EVENT_FAILED };
     struct sbx_error *err = &event.error;
@@ -372,8 +382,7 @@ _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespac
     sbx_close_others(launcher);
     init.namespaces = open("/proc/self/ns", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (sbx_namespaces_enter(namespaces, err) < 0 || sbx_conceal_launcher(err) < 0 ||
-        sbx_view_prepare(&view, err) < 0 ||
-        sbx_privileges_filter(init.expects_renames ? &init.renamers.listener : NULL, err) < 0 ||
+        sbx_view_prepare(&view, err) < 0 || filter_early(&init, namespaces, err) < 0 ||
         make_door(&init, &view, err) < 0 || watch_signals(&init, err) < 0 ||
         build(&init, &view, err) < 0) {
         event.id = view.failed_step;

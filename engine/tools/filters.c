@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <linux/filter.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -115,5 +116,13 @@ int main(int argc, char **argv)
     scmp_filter_ctx mounts = new_filter();
     deny(mounts, EPERM, (const char *[]){ "mount", "fsopen", NULL });
     print(mounts, "MOUNT_FILTER");
+
+    /* Flags that are in memory cannot be judged, and the C library then falls back to clone. */
+    scmp_filter_ctx cgroups = new_filter();
+    struct scmp_arg_cmp new_cgroup = SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWCGROUP, CLONE_NEWCGROUP);
+    check(seccomp_rule_add(cgroups, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(unshare), 1, new_cgroup));
+    check(seccomp_rule_add(cgroups, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1, new_cgroup));
+    deny(cgroups, ENOSYS, (const char *[]){ "clone3", NULL });
+    print(cgroups, "CGROUP_FILTER");
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/landlock.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,8 +54,19 @@ static long forbid_removing_directories(void)
     return syscall(SYS_landlock_restrict_self, ruleset, 0);
 }
 
+static void *rename_and_report(void *names)
+{
+    int result = rename(((const char **)names)[0], ((const char **)names)[1]);
+    puts(result < 0 ? strerrorname_np(errno) : "ok");
+    exit(result < 0);
+}
+
 static long attempt(const char *how, const char *from, const char *to)
 {
+    pthread_t thread;
+    const char *names[] = { from, to };
+    if (strcmp(how, "thread") == 0)
+        return pthread_create(&thread, NULL, rename_and_report, names) ? -1 : pause();
     if (strcmp(how, "noreplace") == 0)
         return renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
     if (strcmp(how, "exchange") == 0)
