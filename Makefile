@@ -41,7 +41,7 @@ HELPERS := $(patsubst tests/support/%.c,$(BUILD)/helpers/%,$(wildcard tests/supp
 
 .DELETE_ON_ERROR:
 .PHONY: all setup demo helpers sanitized test test-vm test-sanitized test-agents test-brokers
-.PHONY: test-editor test-packages test-arm64 fuzz bench lint print-cflags clean FORCE
+.PHONY: test-editor test-suites test-packages test-arm64 fuzz bench lint print-cflags clean FORCE
 
 all: $(BUILD)/sbx $(BUILD)/sbx.so
 
@@ -101,7 +101,7 @@ setup:
 	scripts/setup build $(call group,test% bench,test) $(call group,test-vm,vm) \
 		$(call group,lint,lint) $(call group,fuzz,fuzz) $(call group,test-brokers,brokers) \
 		$(call group,test-editor,editor) $(call group,test-packages,packages) \
-		$(call group,test-arm64,cross arm64) $(if $(CROSS),cross)
+		$(call group,test-suites,suites) $(call group,test-arm64,cross arm64) $(if $(CROSS),cross)
 
 demo: all
 	@scripts/demo $(BUILD)/sbx
@@ -126,6 +126,9 @@ test-brokers: all helpers
 test-editor: all helpers
 	tests/run $(BUILD)/sbx --pattern=_check tests/editor $(SPECS)
 
+test-suites: all helpers
+	tests/run $(BUILD)/sbx --pattern=_check tests/suites $(SPECS)
+
 test-packages: all helpers deb
 	tests/run $(BUILD)/sbx --pattern=_check tests/packages $(SPECS)
 
@@ -133,7 +136,7 @@ test-arm64: all
 	$(MAKE) CROSS=arm64 deb
 	tests/arm64/run build/arm64
 
-fuzz: all
+fuzz: all helpers
 	tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)
 
 bench: all helpers
