@@ -1,4 +1,5 @@
 local World = require("tests.support.world")
+local fuse = require("tests.support.fuse")
 
 World.each_user("the view under exec", function(w)
   it("lets a command wreck the home, and leaves no trace", function()
@@ -58,19 +59,26 @@ World.each_user("the view under exec", function(w)
     assert.matches("hung is read%-only: it is on fuse", err)
   end)
 
-  it("falls back to read-only where the kernel refuses an overlay", function()
+  it("falls back to fuse-overlayfs, or read-only, where the kernel refuses an overlay", function()
     -- Two overlays deep is the kernel's limit.
     local setup = [[cd $BASE; mkdir -p l u1 w1 m u2 w2 ~/stack; echo seen >l/f; chown -R $OWNER l u2
       mount -t overlay -o lowerdir=l,upperdir=u1,workdir=w1 none m
       mount -t overlay -o lowerdir=m,upperdir=u2,workdir=w2 none ~/stack; cd ~/project]]
-    local result =
-      w:fails(1, "Read-only", "sbx exec -v sh -c 'cat ~/stack/f; touch ~/stack/f'", setup)
+    setup = fuse.DEVICE .. setup
+    local script = "sbx exec -v sh -c 'cat ~/stack/f; echo more >>~/stack/f' && cat ~/stack/f"
+    local out, err = w:sh(script .. "; sbx exec --hide ~/stack/f ls ~/stack", setup)
+    assert.equal("seen\nseen\n", out)
+    assert.matches("stack is served through fuse%-overlayfs", err)
+    assert.equal(1, select(2, err:gsub("served through", "")))
+
+    w.env.SBX_FUSE = "off"
+    local result = w:fails(2, "Read-only", script, setup)
     assert.equal("seen\n", result.out)
     assert.matches("stack: Invalid argument; it is read%-only", result.err)
     w:fails(125, "cannot mount an overlay", "sbx exec --hide ~/stack/f true", setup)
   end)
 
-  it("shows vfat read-only, and does not wait for an automount point", function()
+  it("overlays vfat through fuse-overlayfs, and does not wait for an automount point", function()
     if not World.in_vm then
       return pending("the VM's kernel is the one that is known to have both: make test-vm")
     end
@@ -78,9 +86,10 @@ World.each_user("the view under exec", function(w)
       mount -o loop,umask=0 $BASE/image ~/fat; echo seen >~/fat/f
       mkfifo $BASE/pipe; exec 9<>$BASE/pipe
       mount -i -t autofs -o fd=9,pgrp=1,minproto=5,maxproto=5,direct none ~/auto]]
-    local script = "sbx exec -v sh -c 'ls ~/auto; cat ~/fat/f; touch ~/fat/f' 9>&-"
-    local result = w:fails(1, "fat: Invalid argument; it is read-only", script, setup)
-    assert.equal("seen\n", result.out)
+    local script = "sbx exec -v sh -c 'ls ~/auto; cat ~/fat/f; echo more >>~/fat/f' 9>&-"
+    local out, err = w:sh(script .. "; cat ~/fat/f", setup)
+    assert.equal("seen\nseen\n", out)
+    assert.matches("fat is served through fuse%-overlayfs", err)
   end)
 
   it("starts while mounts come and go", function()
@@ -127,7 +136,7 @@ World.each_user("the view under exec", function(w)
     )
     local out, err = w:sh([[
       echo piped | sbx exec bash -ec 'cat /dev/stdin; cat <(echo inner); echo shm >/dev/shm/f; cat /dev/shm/f
-        script -qc tty /dev/null </dev/null | tr -d "\r"; ls /dev | xargs'
+        script -qc tty /dev/null </dev/null | tr -d "\r"; ls /dev | grep -vx fuse | xargs'
       sbx exec cat <(echo outer); make -j2]])
     local devices = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n"
     assert.equal("piped\ninner\nshm\n/dev/pts/0\n" .. devices .. "outer\njobserver\n", out)
@@ -207,6 +216,21 @@ World.each_user("the view under exec", function(w)
     assert.equal("3\n", (w:sh(script, setup)))
   end)
 
+  it("passes the GPUs that exist with --gpu, and no other device", function()
+    local setup = [[mkdir -p $BASE/dev; mount -t tmpfs -o mode=755 none $BASE/dev; cd $BASE/dev
+      cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty .; mkdir dri nvidia-caps
+      for name in $GPUS sda; do mknod -m 666 $name c 1 5; done
+      mount --move $BASE/dev /dev; cd ~/project]]
+    w.env.GPUS = "nvidia0 nvidiactl nvidia-uvm nvidia-caps/nvidia-cap1 dri/renderD128 kfd dxg"
+    local script = [[for recipe in exec isolate; do
+        sbx $recipe --gpu sh -ec 'cd /dev; test ! -e sda; head -qc1 $GPUS' | wc -c
+        sbx $recipe test ! -e /dev/nvidia0; done]]
+    assert.same({ "7\n7\n", "" }, { w:sh(script, setup) })
+    w.env.GPUS = ""
+    local _, err = w:sh("sbx exec --gpu true", (setup:gsub("mkdir dri nvidia%-caps", "")))
+    assert.matches("there is no GPU to pass", err)
+  end)
+
   it("shares the network, or leaves only a loopback", function()
     local out = w:sh(
       [[socat TCP-LISTEN:4711,bind=127.0.0.1,reuseaddr,fork SYSTEM:'echo host' & trap "kill $!" EXIT
@@ -240,10 +264,6 @@ World.each_user("a host that refuses sandboxes", function(w)
   it("is told apart when user namespaces are off", function()
     local script = [[unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; sbx exec true']]
     w:fails(125, "sysctl user.max_user_namespaces", script)
-  end)
-
-  it("is told apart when /proc is masked", function()
-    w:fails(125, "systempaths=unconfined", "sbx exec true", "mount --bind /dev/null /proc/uptime")
   end)
 
   it("is told apart when a seccomp filter forbids mounts", function()

@@ -137,6 +137,13 @@ static int fs_chmod(lua_State *L)
     return sbx_push_result(L, chmod(path, (mode_t)luaL_checkinteger(L, 2)), "change", path);
 }
 
+static int fs_chown(lua_State *L)
+{
+    const char *path = sbx_check_text(L, 1);
+    int result = lchown(path, (uid_t)luaL_checkinteger(L, 2), (gid_t)luaL_checkinteger(L, 3));
+    return sbx_push_result(L, result, "change the owner of", path);
+}
+
 static int fs_remove_tree(lua_State *L)
 {
     const char *path = sbx_check_text(L, 1);
@@ -188,6 +195,12 @@ static int fs_lock(lua_State *L)
     int fd = push_handle(L, path, O_RDONLY | O_NOFOLLOW);
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
         return 1;
+    if (fd >= 0 && errno == EBADF) { /* NFS locks only what is open for writing */
+        sbx_close(lua_touserdata(L, -1));
+        fd = push_handle(L, path, O_RDWR | O_NOFOLLOW);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            return 1;
+    }
     lua_toclose(L, -1);
     return sbx_push_result(L, -1, "lock", path);
 }
@@ -231,16 +244,23 @@ static int fs_nearest(lua_State *L)
 int luaopen_sbx_core_fs(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "fd", handle_fd }, { "close", handle_close }, { 0 } };
-    static const luaL_Reg functions[] = {
-        { "stat", fs_stat },       { "parent", fs_parent },
-        { "nearest", fs_nearest }, { "rights", fs_rights },
-        { "list", fs_list },       { "readlink", fs_readlink },
-        { "glob", fs_glob },       { "mkdir", fs_mkdir },
-        { "rename", fs_rename },   { "symlink", fs_symlink },
-        { "chmod", fs_chmod },     { "remove_tree", fs_remove_tree },
-        { "read", fs_read },       { "write", fs_write },
-        { "lock", fs_lock },       { 0 }
-    };
+    static const luaL_Reg functions[] = { { "stat", fs_stat },
+                                          { "parent", fs_parent },
+                                          { "nearest", fs_nearest },
+                                          { "rights", fs_rights },
+                                          { "list", fs_list },
+                                          { "readlink", fs_readlink },
+                                          { "glob", fs_glob },
+                                          { "mkdir", fs_mkdir },
+                                          { "rename", fs_rename },
+                                          { "symlink", fs_symlink },
+                                          { "chmod", fs_chmod },
+                                          { "remove_tree", fs_remove_tree },
+                                          { "read", fs_read },
+                                          { "write", fs_write },
+                                          { "lock", fs_lock },
+                                          { "chown", fs_chown },
+                                          { 0 } };
     sbx_define_class(L, HANDLE, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -27,8 +27,9 @@ static struct handle *check_open(lua_State *L)
 
 static int start(lua_State *L)
 {
-    static const char *const names[] = { "user", "uts", "ipc", "network", NULL };
-    static const int flags[] = { CLONE_NEWUSER, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWNET };
+    static const char *const names[] = { "user", "uts", "ipc", "network", "root", NULL };
+    static const int flags[] = { CLONE_NEWUSER, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWNET,
+                                 SBX_AS_ROOT };
     int namespaces = 0;
     sbx_check_keys(L, 1, "the namespaces", names);
     for (int i = 0; names[i]; i++)

@@ -21,16 +21,21 @@ static int64_t flag_fields(lua_State *L, int index, const struct named_flag *fla
 
 static struct sbx_step check_step(lua_State *L)
 {
-    static const char *const keys[] = { "op",      "target",   "source",   "mode",     "text",
-                                        "mtime",   "patch",    "upper",    "work",     "uid",
-                                        "gid",     "devices",  "optional", "fallback", "read_only",
-                                        "no_exec", "volatile", "writable", "lasting",  NULL };
+    static const char *const keys[] = { "op",         "target",   "source",    "mode",
+                                        "text",       "mtime",    "patch",     "upper",
+                                        "work",       "uid",      "gid",       "devices",
+                                        "optional",   "fallback", "read_only", "no_exec",
+                                        "volatile",   "writable", "lasting",   "fuse_lower",
+                                        "fuse_whole", "squash",   "held",      NULL };
     static const char *const ops[] = { "directory", "file", "symlink", "whiteout", "bind",
                                        "tmpfs",     "proc", "devpts",  "overlay",  NULL };
     static const struct named_flag flags[] = {
-        { "read_only", SBX_READ_ONLY }, { "devices", SBX_DEVICES },   { "no_exec", SBX_NO_EXEC },
-        { "optional", SBX_OPTIONAL },   { "fallback", SBX_FALLBACK }, { "volatile", SBX_VOLATILE },
-        { "writable", SBX_WRITABLE },   { "lasting", SBX_LASTING },   { 0 }
+        { "read_only", SBX_READ_ONLY },   { "devices", SBX_DEVICES },
+        { "no_exec", SBX_NO_EXEC },       { "optional", SBX_OPTIONAL },
+        { "fallback", SBX_FALLBACK },     { "volatile", SBX_VOLATILE },
+        { "writable", SBX_WRITABLE },     { "lasting", SBX_LASTING },
+        { "fuse_lower", SBX_FUSE_LOWER }, { "fuse_whole", SBX_FUSE_WHOLE },
+        { "squash", SBX_SQUASH },         { 0 }
     };
     sbx_check_keys(L, -1, "a step", keys);
     struct sbx_step step = {
@@ -46,10 +51,14 @@ static struct sbx_step check_step(lua_State *L)
         .uid = sbx_integer_field(L, -1, "uid", -1),
         .gid = sbx_integer_field(L, -1, "gid", -1),
         .mtime = sbx_integer_field(L, -1, "mtime", -1),
+        .held = sbx_integer_field(L, -1, "held", 0) - 1,
     };
     if (!step.target)
         luaL_error(L, "a %s step needs a target", ops[step.op]);
-    else if (!step.source && (step.op == SBX_BIND || (step.flags & SBX_FALLBACK)))
+    else if (!step.source &&
+             (step.op == SBX_BIND
+                  ? step.held < 0
+                  : step.op == SBX_OVERLAY && (step.flags & (SBX_FALLBACK | SBX_FUSE_LOWER))))
         luaL_error(L, "the %s step for %s needs a source", ops[step.op], step.target);
     else if (step.op == SBX_OVERLAY && step.target[0] != '/')
         luaL_error(L, "an overlay needs an absolute target, not %s", step.target);
@@ -68,18 +77,19 @@ static int64_t check_timeout(lua_State *L, int index)
 
 void sbx_check_plan(lua_State *L, int index, struct sbx_plan *plan)
 {
-    static const char *const keys[] = { "steps",          "capabilities",  "sockets",
-                                        "cgroups",        "oom_cgroup",    "max_processes",
-                                        "timeout",        "hold",          "deny_mounts",
-                                        "scope_abstract", "scope_signals", "scope_sockets",
-                                        "privileged",     "carry_renames", NULL };
-    static const struct named_flag guards[] = { { "deny_mounts", SBX_DENY_MOUNTS },
-                                                { "scope_abstract", SBX_SCOPE_ABSTRACT },
-                                                { "scope_signals", SBX_SCOPE_SIGNALS },
-                                                { "scope_sockets", SBX_SCOPE_SOCKETS },
-                                                { "privileged", SBX_PRIVILEGED_LAYERS },
-                                                { "carry_renames", SBX_CARRY_RENAMES },
-                                                { 0 } };
+    static const char *const keys[] = {
+        "steps",       "capabilities",   "sockets",       "cgroups",
+        "oom_cgroup",  "max_processes",  "timeout",       "hold",
+        "deny_mounts", "scope_abstract", "scope_signals", "scope_sockets",
+        "privileged",  "carry_renames",  "deny_cgroups",  "fuse",
+        NULL
+    };
+    static const struct named_flag guards[] = {
+        { "deny_mounts", SBX_DENY_MOUNTS },      { "scope_abstract", SBX_SCOPE_ABSTRACT },
+        { "scope_signals", SBX_SCOPE_SIGNALS },  { "scope_sockets", SBX_SCOPE_SOCKETS },
+        { "privileged", SBX_PRIVILEGED_LAYERS }, { "carry_renames", SBX_CARRY_RENAMES },
+        { "deny_cgroups", SBX_DENY_CGROUPS },    { 0 }
+    };
     sbx_check_keys(L, index, "a plan", keys);
     plan->step_count = sbx_list_field(L, index, "steps");
     plan->steps = lua_newuserdatauv(L, (size_t)plan->step_count * sizeof *plan->steps, 0);
@@ -92,6 +102,7 @@ void sbx_check_plan(lua_State *L, int index, struct sbx_plan *plan)
     plan->capabilities = sbx_strings_field(L, index, "capabilities");
     plan->sockets = sbx_strings_field(L, index, "sockets");
     plan->cgroups = sbx_strings_field(L, index, "cgroups");
+    plan->fuse = sbx_strings_field(L, index, "fuse");
     plan->oom_cgroup = sbx_text_field(L, index, "oom_cgroup");
     plan->max_processes = sbx_integer_field(L, index, "max_processes", -1);
     plan->timeout = check_timeout(L, index);

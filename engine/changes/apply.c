@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "changes/entry.h"
-#include "changes/transfer.h"
+#include "changes/rights.h"
 
 static void release(struct sbx_transfer *transfer)
 {
@@ -71,19 +71,22 @@ static int check_receiver(struct sbx_transfer *transfer, struct sbx_error *err)
     return 0;
 }
 
-/* Also finds out early, while nothing has changed, that a directory is another user's to write. */
-static int plan_step(struct sbx_transfer *transfer, uint32_t step, const struct statx *layer)
+/* Also finds out early, while nothing has changed, that we lack the rights for it. */
+static int plan_step(struct sbx_transfer *transfer, uint32_t step, const struct statx *layer,
+                     struct sbx_error *err)
 {
+    uint32_t culprit = step;
     struct sbx_node *node = &transfer->tree->nodes[step];
     struct sbx_file entry;
     struct statx st;
     if (sbx_cursor_find(&transfer->host, step, &entry) < 0 ||
         sbx_entry_stat((struct sbx_file){ entry.fd, "." }, &st) < 0 ||
-        (st.stx_uid != geteuid() && faccessat(entry.fd, ".", W_OK | X_OK, AT_EACCESS) < 0))
-        return -1;
+        sbx_check_rights(transfer, step, &st, &culprit) < 0)
+        return sbx_fail_at(transfer->tree, culprit, "change", err);
     bool near = st.stx_mnt_id == layer->stx_mnt_id && st.stx_dev_major == layer->stx_dev_major &&
                 st.stx_dev_minor == layer->stx_dev_minor;
-    bool copied = !near || transfer->from->copy_always || (node->flags & (SBX_PARTIAL | SBX_KNOWN));
+    bool copied = !near || transfer->from->copy_always ||
+                  (node->flags & (SBX_PARTIAL | SBX_KNOWN | SBX_REWRITTEN));
     node->flags |= SBX_STEP | (copied ? SBX_COPIED : 0);
     transfer->total += copied ? node->end - step + 1 : 1;
     return copied;
@@ -109,10 +112,17 @@ static int plan(struct sbx_transfer *transfer, struct sbx_error *err)
         return sbx_fail(err, errno, "look at the changeset");
     for (uint32_t i = 1; i < tree->count;
          i = is_step(&tree->nodes[i]) ? tree->nodes[i].end : i + 1) {
-        int copied = is_step(&tree->nodes[i]) ? plan_step(transfer, i, &layer) : 0;
+        int copied = is_step(&tree->nodes[i]) ? plan_step(transfer, i, &layer, err) : 0;
         if (copied < 0)
-            return sbx_fail_at(tree, i, "change", err);
+            return -err->code;
         any_copied |= copied;
+    }
+    bool for_another = !transfer->from->privileged && transfer->from->uid != geteuid();
+    for (uint32_t i = 1; i < tree->count; i++) {
+        const struct sbx_node *node = &tree->nodes[i];
+        bool adopted = (node->flags & SBX_ADOPTED) || (for_another && changes_attributes(node));
+        if (adopted && sbx_adopt(transfer, i) < 0)
+            return sbx_fail_at(tree, i, "set the owner of the changeset's copy of", err);
     }
     return any_copied;
 }
@@ -200,12 +210,16 @@ static int commit_staged(struct sbx_transfer *transfer, uint32_t step)
         sbx_cursor_find(&transfer->host, step, &target) < 0 ||
         sbx_cursor_find(&transfer->staged, step, &staged) < 0)
         return -1;
+    if (node->flags & SBX_REWRITTEN)
+        return sbx_rewrite(transfer, step);
     if (!node->host_mode || file_over_file(node))
         return sbx_entry_rename(staged, target, 0);
     /* Out of the way in one move, so that a directory is never seen half deleted. */
     (void)snprintf(name, sizeof name, "%s.old", staged.name);
     struct sbx_file old = { target.fd, name };
-    if (sbx_entry_rename(target, old, 0) < 0 ||
+    /* An overlay, such as a container's root, cannot move the directories of its image. */
+    if ((sbx_entry_rename(target, old, 0) < 0 &&
+         (errno != EXDEV || sbx_entry_remove(target) < 0)) ||
         (node->mode && sbx_entry_rename(staged, target, 0) < 0))
         return -1;
     return sbx_entry_remove(old);
@@ -231,10 +245,12 @@ static int commit_attributes(struct sbx_transfer *transfer, uint32_t index)
 static int commit(struct sbx_transfer *transfer, struct sbx_error *err)
 {
     struct sbx_tree *tree = transfer->tree;
+    uint32_t all_flags = 0;
     for (uint32_t i = 1; i < tree->count; i++) {
         uint32_t flags = tree->nodes[i].flags;
         if (!(flags & SBX_STEP))
             continue;
+        all_flags |= flags;
         if ((flags & SBX_COPIED ? commit_staged : commit_by_renaming)(transfer, i) < 0)
             return sbx_fail_at(tree, i, "change", err);
         sbx_report(tree, ++transfer->done, transfer->total);
@@ -243,7 +259,8 @@ static int commit(struct sbx_transfer *transfer, struct sbx_error *err)
     for (uint32_t i = tree->count; i-- > 1;)
         if (changes_attributes(&tree->nodes[i]) && commit_attributes(transfer, i) < 0)
             return sbx_fail_at(tree, i, "change the attributes of", err);
-    return 0;
+    /* A file that was written in place has kept its owner, and maybe has a time of its own. */
+    return all_flags & SBX_REWRITTEN ? sbx_journal_arrivals(transfer, err) : 0;
 }
 
 /* The next settling would drop these too, but only after reading each against the host's. */

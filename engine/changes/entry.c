@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -15,16 +17,31 @@
 #include "files/owner.h"
 #include "files/remove.h"
 
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
+#define WHITEOUT_LINK "/.sbx/this-path-is-deleted"
+
 static int call(long number, struct sbx_file entry, long a, long b, long c)
 {
     return (int)sbx_as_owner(number, entry.fd, (long)entry.name, a, b, c);
 }
 
+static bool is_whiteout_link(struct sbx_file entry, const struct statx *st)
+{
+    char text[sizeof WHITEOUT_LINK];
+    return S_ISLNK(st->stx_mode) && st->stx_size == strlen(WHITEOUT_LINK) &&
+           sbx_entry_read_link(entry, text, sizeof text) >= 0 && strcmp(text, WHITEOUT_LINK) == 0;
+}
+
 int sbx_entry_stat(struct sbx_file entry, struct statx *st)
 {
     if (call(SYS_statx, entry, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-             STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, (long)st) == 0)
+             STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, (long)st) == 0) {
+        st->stx_mode = is_whiteout_link(entry, st) ? S_IFCHR : st->stx_mode;
         return 0;
+    }
     memset(st, 0, sizeof *st);
     return errno == ENOENT ? 0 : -1;
 }
@@ -61,7 +78,14 @@ int sbx_entry_make_directory(struct sbx_file entry)
 
 int sbx_entry_make_whiteout(struct sbx_file entry)
 {
-    return call(SYS_mknodat, entry, S_IFCHR, 0, 0);
+    /* Below fuse-overlayfs the device would be made, and taken for one of its own. */
+    struct statfs filesystem;
+    if (fstatfs(entry.fd, &filesystem) < 0 || filesystem.f_type != FUSE_SUPER_MAGIC) {
+        int result = call(SYS_mknodat, entry, S_IFCHR, 0, 0);
+        if (result == 0 || (errno != EPERM && errno != ENOTSUP && errno != EINVAL))
+            return result;
+    }
+    return (int)sbx_as_owner(SYS_symlinkat, (long)WHITEOUT_LINK, entry.fd, (long)entry.name, 0, 0);
 }
 
 int sbx_entry_link(struct sbx_file from, struct sbx_file to)
@@ -145,11 +169,33 @@ int sbx_entry_copy_attributes(struct sbx_file from, const struct statx *st, stru
         fchownat(handle, "", root ? st->stx_uid : (uid_t)-1, st->stx_gid, AT_EMPTY_PATH) < 0 &&
         errno != EPERM && errno != EINVAL)
         return -1;
-    if (sbx_xattrs_copy(from, to) < 0 ||
+    int carried = sbx_xattrs_copy(from, to);
+    if ((carried < 0 && errno != ENOTSUP) ||
         (!S_ISLNK(now.st_mode) &&
-         chmod(sbx_fd_path(handle, NULL).text, st->stx_mode & ALLPERMS) < 0))
+         chmod(sbx_fd_path(handle, NULL).text, st->stx_mode & ALLPERMS) < 0) ||
+        (dated && call(SYS_utimensat, to, (long)times, AT_SYMLINK_NOFOLLOW, 0) < 0))
         return -1;
-    return dated ? call(SYS_utimensat, to, (long)times, AT_SYMLINK_NOFOLLOW, 0) : 0;
+    errno = ENOTSUP;
+    return carried;
+}
+
+int sbx_entry_set_owner(struct sbx_file entry, uid_t uid, gid_t gid, mode_t mode)
+{
+    struct stat now;
+    sbx_autoclose int handle = call(SYS_openat, entry, O_PATH | O_NOFOLLOW | O_CLOEXEC, 0, 0);
+    if (handle < 0 || fstat(handle, &now) < 0)
+        return -1;
+    if (now.st_uid == uid && now.st_gid == gid && now.st_mode == mode)
+        return 0;
+    if (fchownat(handle, "", uid, gid, AT_EMPTY_PATH) < 0)
+        return -1;
+    return S_ISLNK(now.st_mode) ? 0 : chmod(sbx_fd_path(handle, NULL).text, mode & ALLPERMS);
+}
+
+int sbx_entry_inherit_acls(struct sbx_file from, struct sbx_file to, mode_t mode, bool is_new)
+{
+    int given = sbx_xattrs_inherit_acls(from, to, is_new, S_ISDIR(mode));
+    return given <= 0 ? given : sbx_entry_set_owner(to, (uid_t)-1, (gid_t)-1, mode) < 0 ? -1 : 1;
 }
 
 static int same_bytes(struct sbx_file one, struct sbx_file other)

@@ -2,21 +2,38 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "changes/base.h"
 #include "changes/entry.h"
 
+static bool is_in_memory(const char *path)
+{
+    return strncmp(path, "/proc/", strlen("/proc/")) == 0;
+}
+
+int sbx_layer_open_top(const char *path)
+{
+    return is_in_memory(path) ? open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+                              : sbx_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
+}
+
 int sbx_layer_open(struct sbx_layer *layer, const char *files, const char *records,
                    struct sbx_error *err)
 {
-    layer->files = sbx_open(AT_FDCWD, files, O_PATH | O_DIRECTORY, 0);
+    struct stat st;
+    layer->files = sbx_layer_open_top(files);
     if (layer->files < 0)
         return sbx_fail(err, errno, "open %s", files);
     layer->records = sbx_open(AT_FDCWD, records, O_RDONLY | O_DIRECTORY, 0);
-    if (layer->records < 0)
+    if (layer->records < 0 || fstat(layer->records, &st) < 0)
         return sbx_fail(err, errno, "open %s", records);
+    layer->uid = st.st_uid;
+    layer->gid = st.st_gid;
+    layer->as_root = faccessat(layer->records, "as-root", F_OK, 0) == 0;
+    layer->by_fuse = is_in_memory(files) && faccessat(layer->files, "../by-fuse", F_OK, 0) == 0;
     layer->host = sbx_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
     if (layer->host < 0)
         return sbx_fail(err, errno, "open /");
@@ -96,7 +113,7 @@ int sbx_layer_open_up(struct sbx_layer *layer, struct sbx_error *err)
         if (sbx_cursor_find(&files, i, &entry) < 0 ||
             (implied && sbx_entry_make_whiteout(entry) < 0) ||
             (opaque && sbx_xattr_remove(entry, SBX_OVERLAY_KEY(layer, "opaque")) < 0 &&
-             errno != ENODATA))
+             errno != ENODATA && errno != ENOTSUP))
             return sbx_fail_at(tree, i, "prepare the changeset's copy of", err);
         node->flags = (node->flags | SBX_IN_LAYER) & ~SBX_OPAQUE;
     }

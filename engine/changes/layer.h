@@ -23,6 +23,10 @@ struct sbx_layer {
     bool copy_always; /* an apply renames nothing out of it */
     bool lasting;     /* it spans many runs, so each entry counts from when it was made */
     bool running;     /* it mirrors a run that goes on, so its records outlast its entries */
+    uid_t uid;        /* of the user who made it; sbx_layer_open finds these four */
+    gid_t gid;
+    bool as_root; /* that user appeared as root */
+    bool by_fuse; /* see fuse_marks.h */
     struct {
         int64_t start, end;
     } excused[64]; /* a ctime in one of these periods is the work of an undo */
@@ -66,11 +70,20 @@ int sbx_apply(struct sbx_layer *from, struct sbx_layer *to, struct sbx_error *er
 /* Removes the temporary files that an interrupted apply of this layer left on the host. */
 int sbx_sweep(struct sbx_layer *layer, struct sbx_error *err);
 
+/*
+ * Copies a scanned layer into the empty DIRECTORY, in a form that needs no overlay attribute.
+ * Returns how many entries lost xattrs that the filesystem there cannot hold.
+ */
+int sbx_layer_clone(struct sbx_layer *layer, const char *directory, struct sbx_error *err);
+
 /* Replaces or adds the file NAME in the layer's directory NODE. */
 int sbx_layer_write(struct sbx_layer *layer, uint32_t node, const char *name, const char *bytes,
                     size_t size, mode_t mode, struct sbx_error *err);
 
 /* For the files of this directory only. Those that give -1 set errno. */
+
+/* Opens a layer's top directory. One in memory is reached through a link in /proc. */
+int sbx_layer_open_top(const char *path);
 
 /* A free name in the layer's own filesystem, where an entry is made whole before it is moved in. */
 int sbx_layer_spare(const struct sbx_layer *layer, struct sbx_file *spare);

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "changes/base.h"
 #include "changes/entry.h"
+#include "changes/fuse_marks.h"
 #include "changes/layer.h"
 #include "changes/renamed.h"
 #include "files/listing.h"
@@ -37,7 +38,6 @@ struct scan {
     struct sbx_cursor files, host;
     struct sbx_buffer waiting, linked;
     struct sbx_map marks, groups;
-    uid_t uid;
 };
 
 /* One name on both sides. */
@@ -78,7 +78,8 @@ static int queue_names(struct scan *scan, uint32_t parent, int dir, bool in_laye
     struct sbx_listing listing;
     sbx_listing_start(&listing, dir);
     for (const struct dirent64 *entry; (entry = sbx_listing_next(&listing));) {
-        if (parent == 0 && strcmp(entry->d_name, ".sbx") == 0)
+        if ((parent == 0 && strcmp(entry->d_name, ".sbx") == 0) ||
+            (in_layer && scan->layer->by_fuse && strcmp(entry->d_name, SBX_FUSE_OPAQUE) == 0))
             continue;
         size_t size = strlen(entry->d_name) + 1;
         uint32_t offset = (uint32_t)scan->tree->names.size;
@@ -125,22 +126,31 @@ static int compare(struct scan *scan, struct sbx_node *node, const struct pair *
 {
     const struct statx *st = &pair->st;
     const struct statx *host = &pair->host_st;
-    /* Without root, a sandbox can change neither a file's group nor another user's directory. */
-    bool privileged = scan->layer->privileged;
+    /* Without root, a sandbox can change neither owners nor another user's directory. */
+    const struct sbx_layer *layer = scan->layer;
+    bool privileged = layer->privileged;
     if (sbx_is_merged(node)) {
-        node->flags |= !privileged && host->stx_uid != scan->uid ? SBX_FOREIGN : 0;
+        node->flags |= !privileged && host->stx_uid != layer->uid ? SBX_FOREIGN : 0;
         if ((node->flags & (SBX_FOREIGN | SBX_HIDDEN)) ||
             (record && (record->flags & SBX_RECORD_QUIET)))
             return 1;
     } else if (st->stx_size != host->stx_size) {
         return 0;
     }
-    if (st->stx_mode != host->stx_mode || st->stx_uid != host->stx_uid ||
+    if (st->stx_mode != host->stx_mode ||
+        ((privileged || layer->displaced) && st->stx_uid != host->stx_uid) ||
         (privileged && st->stx_gid != host->stx_gid) ||
         st->stx_rdev_major != host->stx_rdev_major || st->stx_rdev_minor != host->stx_rdev_minor)
         return 0;
     int same = sbx_entry_same_contents(pair->ours, pair->theirs, st);
-    return same == 1 ? sbx_xattrs_equal(pair->ours, pair->theirs) : same;
+    if (same != 1)
+        return same;
+    same = sbx_xattrs_equal(pair->ours, pair->theirs);
+    bool shared = host->stx_uid != layer->uid || host->stx_gid != layer->gid;
+    if (same == 0 && shared && !privileged && !layer->displaced &&
+        sbx_entry_inherit_acls(pair->theirs, pair->ours, st->stx_mode, false) == 1)
+        return sbx_xattrs_equal(pair->ours, pair->theirs);
+    return same;
 }
 
 static int note_link(struct scan *scan, uint32_t index, const struct pair *pair)
@@ -198,13 +208,19 @@ static int read_directory_marks(struct scan *scan, uint32_t index, int dir, cons
         return -1;
     bool born_since = S_ISDIR(node->host_mode) && (pair->host_st.stx_mask & STATX_BTIME) &&
                       sbx_time_of(pair->host_st.stx_btime) > layer->since;
-    bool marked = !(node->flags & SBX_OPAQUE) &&
-                  sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "opaque"), &value, 1) == 1 &&
-                  value == 'y';
+    int by_name = layer->by_fuse ? sbx_read_fuse_marks(dir) : 0;
+    if (by_name < 0)
+        return -1;
+    bool marked =
+        !(node->flags & SBX_OPAQUE) &&
+        (layer->by_fuse ? by_name
+                        : sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "opaque"), &value, 1) == 1 &&
+                              value == 'y');
     /* The kernel marks every new directory. One that the host has made since was never deleted. */
     if (marked && born_since && !layer->lasting &&
         !(record && !(record->flags & SBX_RECORD_ABSENT)))
-        return sbx_xattr_remove(self, SBX_OVERLAY_KEY(layer, "opaque"));
+        return by_name ? sbx_entry_remove((struct sbx_file){ dir, SBX_FUSE_OPAQUE })
+                       : sbx_xattr_remove(self, SBX_OVERLAY_KEY(layer, "opaque"));
     node->flags |= marked ? SBX_OPAQUE : 0;
     if (node->flags & SBX_HIDDEN)
         node->flags &= ~SBX_OPAQUE;
@@ -215,6 +231,17 @@ static int read_directory_marks(struct scan *scan, uint32_t index, int dir, cons
         sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "origin"), NULL, 0) >= 0)
         node->flags |= SBX_REPLACED;
     return 0;
+}
+
+/* What comes back from a team's folder has its group, and so could not be changed in a later run.
+ */
+static void reclaim(const struct sbx_layer *layer, struct pair *pair)
+{
+    const struct statx *st = &pair->st;
+    if (!layer->privileged && !layer->displaced && st->stx_mode && st->stx_uid == layer->uid &&
+        st->stx_gid != layer->gid && (S_ISDIR(st->stx_mode) || st->stx_nlink == 1) &&
+        sbx_entry_set_owner(pair->ours, layer->uid, layer->gid, st->stx_mode) == 0)
+        pair->st.stx_gid = layer->gid;
 }
 
 static int look(struct scan *scan, uint32_t index, bool in_layer, struct pair *pair)
@@ -229,6 +256,8 @@ static int look(struct scan *scan, uint32_t index, bool in_layer, struct pair *p
          sbx_entry_stat(pair->theirs, &pair->host_st) < 0) &&
         errno != EACCES)
         return -1;
+
+    reclaim(scan->layer, pair);
 
     /* Inside a directory that was taken from the host, such a device is just a device. */
     bool literal =
@@ -353,7 +382,9 @@ static int add_root(struct scan *scan)
     };
     struct sbx_file top = { scan->layer->files, "." };
     sbx_autoclose int dir = sbx_entry_open_directory(top, O_RDONLY);
-    return dir < 0 ? -1 : queue_children(scan, 0, dir, top);
+    if (dir < 0 || (scan->layer->by_fuse && sbx_read_fuse_marks(dir) < 0))
+        return -1;
+    return queue_children(scan, 0, dir, top);
 }
 
 static struct waiting take_next(struct scan *scan)
@@ -384,7 +415,6 @@ int sbx_scan(struct sbx_layer *layer, const struct sbx_scan_options *options, st
         .host = SBX_CURSOR(layer, layer->host),
         .marks.item_size = sizeof(struct sbx_mark),
         .groups.item_size = sizeof(struct link_group),
-        .uid = geteuid(),
     };
     sbx_tree_free(tree);
     if (mark_paths(&scan, &options->hidden, SBX_HIDDEN, 0) < 0 ||

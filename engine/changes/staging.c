@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 #include "changes/entry.h"
-#include "changes/transfer.h"
+#include "changes/rights.h"
 
 /* The first name under which a file with several was copied. */
 struct first_copy {
@@ -74,6 +74,8 @@ static int copy_file(struct copying *copying, uint32_t node, struct sbx_file fro
                      const struct statx *st, struct sbx_file to)
 {
     struct sbx_transfer *transfer = copying->transfer;
+    if (transfer->tree->nodes[node].flags & SBX_REWRITTEN)
+        return sbx_layer_copy(transfer->to, from, st, to);
     int linked = try_link(from, to);
     /* Dropping the layer's name for it will change its ctime. */
     transfer->tree->nodes[node].flags |= linked > 0 && !copying->into_layer ? SBX_LINKED : 0;
@@ -96,7 +98,8 @@ static int copy_file(struct copying *copying, uint32_t node, struct sbx_file fro
 
 static bool is_copied(const struct copying *copying, const struct sbx_node *node)
 {
-    return copying->into_layer ? node->host_mode != 0 : sbx_arrives(node);
+    return copying->into_layer ? node->host_mode != 0
+                               : sbx_arrives(node) && !(node->flags & SBX_REWRITTEN);
 }
 
 static int copy_entry(struct copying *copying, uint32_t index, bool finishing)

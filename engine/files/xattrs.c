@@ -76,7 +76,8 @@ static bool starts_with(const char *text, const char *prefix)
 
 static bool is_overlays(const char *key)
 {
-    return starts_with(key, "user.overlay.") || starts_with(key, "trusted.overlay.");
+    return starts_with(key, "user.overlay.") || starts_with(key, "trusted.overlay.") ||
+           starts_with(key, "user.fuseoverlayfs.");
 }
 
 /* A security label comes from the policy of the place where a file is, not from a command. */
@@ -136,6 +137,26 @@ int sbx_xattrs_equal(struct sbx_file one, struct sbx_file other)
             return 0;
     }
     return 1;
+}
+
+static int inherit(struct sbx_file from, const char *theirs, struct sbx_file to, const char *ours)
+{
+    char value[XATTR_SIZE_MAX];
+    ssize_t size = sbx_xattr_get(from, theirs, value, sizeof value);
+    if (size < 0 || sbx_xattr_get(to, ours, NULL, 0) >= 0)
+        return 0;
+    return sbx_xattr_set(to, ours, value, (size_t)size) == 0 ? 1
+           : errno == ENOTSUP || errno == EINVAL             ? 0
+                                                             : -1;
+}
+
+int sbx_xattrs_inherit_acls(struct sbx_file from, struct sbx_file to, bool is_new,
+                            bool is_directory)
+{
+    const char *own = "system.posix_acl_access";
+    const char *passed_on = "system.posix_acl_default";
+    int given = inherit(from, is_new ? passed_on : own, to, own);
+    return given | (given >= 0 && is_directory ? inherit(from, passed_on, to, passed_on) : 0);
 }
 
 int sbx_xattrs_strip(struct sbx_file file)

@@ -41,7 +41,7 @@ int sbx_mount_clone(int source, int64_t flags)
 {
     struct mount_attr change = { .attr_set = attributes(flags),
                                  .attr_clr = flags & SBX_WRITABLE ? MOUNT_ATTR_RDONLY : 0 };
-    const unsigned whole = AT_EMPTY_PATH | (flags & SBX_WRITABLE ? 0 : AT_RECURSIVE);
+    const unsigned whole = AT_EMPTY_PATH | (flags & (SBX_WRITABLE | SBX_ALONE) ? 0 : AT_RECURSIVE);
     sbx_autoclose int tree =
         (int)syscall(SYS_open_tree, source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (tree < 0 || syscall(SYS_mount_setattr, tree, "", whole, &change, sizeof change) < 0)
@@ -55,11 +55,26 @@ int sbx_mount_attach(int mount, int target)
                         MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
+int sbx_mount_move(const char *from, const char *to)
+{
+    return (int)syscall(SYS_move_mount, AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int sbx_mount_detach(const char *path)
+{
+    return (int)syscall(SYS_umount2, path, UMOUNT_DETACH);
+}
+
+int sbx_mount_freeze(const char *path)
+{
+    struct mount_attr change = { .attr_set = MOUNT_ATTR_RDONLY };
+    return (int)syscall(SYS_mount_setattr, AT_FDCWD, path, AT_RECURSIVE, &change, sizeof change);
+}
+
 int sbx_mount_pivot(int root)
 {
     /* The old root lands on top of the new one, so it needs no directory of its own. */
-    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-        syscall(SYS_umount2, ".", UMOUNT_DETACH) < 0)
+    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || sbx_mount_detach(".") < 0)
         return -1;
     return chdir("/");
 }
@@ -75,7 +90,8 @@ int sbx_mount_guard_proc(int proc)
         if (entry->d_type == DT_LNK || isdigit((unsigned char)entry->d_name[0]))
             continue;
         sbx_autoclose int place = sbx_open(dir, entry->d_name, O_PATH, 0);
-        sbx_autoclose int copy = place < 0 ? -1 : sbx_mount_clone(place, SBX_READ_ONLY);
+        sbx_autoclose int copy =
+            place < 0 ? -1 : sbx_mount_clone(place, SBX_READ_ONLY | SBX_DEVICES);
         if (copy < 0 || sbx_mount_attach(copy, place) < 0)
             return -1;
     }

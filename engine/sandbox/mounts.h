@@ -14,6 +14,15 @@ int sbx_mount_new(const char *type, const struct sbx_setting *settings, int64_t 
 int sbx_mount_clone(int source, int64_t flags);
 
 int sbx_mount_attach(int mount, int target);
+int sbx_mount_move(const char *from, const char *to);
+int sbx_mount_detach(const char *path);
+
+/* Makes the mount at PATH, and all below it, read-only. */
+int sbx_mount_freeze(const char *path);
+
+/* Init's scratch area covers the host's /proc. For work that needs that, it covers /sys instead. */
+#define SBX_SCRATCH "/proc"
+#define SBX_SCRATCH_ASIDE "/sys"
 
 /* Makes ROOT the root directory, and lets go of all other mounts. */
 int sbx_mount_pivot(int root);

@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <sched.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -29,9 +30,26 @@ static int raise_loopback(struct sbx_error *err)
     return 0;
 }
 
+static int map_to_root(const char *file, unsigned id)
+{
+    char line[32];
+    (void)snprintf(line, sizeof line, "0 %u 1", id);
+    return sbx_write_setting(AT_FDCWD, file, line);
+}
+
+static int map_ids(const struct sbx_namespaces *wanted)
+{
+    if (!wanted->as_root)
+        return sbx_map_own_ids(wanted->uid, wanted->gid);
+    if (sbx_write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
+        map_to_root("/proc/self/gid_map", wanted->gid) < 0)
+        return -1;
+    return map_to_root("/proc/self/uid_map", wanted->uid);
+}
+
 int sbx_namespaces_enter(const struct sbx_namespaces *wanted, struct sbx_error *err)
 {
-    if ((wanted->flags & CLONE_NEWUSER) && sbx_map_own_ids(wanted->uid, wanted->gid) < 0)
+    if ((wanted->flags & CLONE_NEWUSER) && map_ids(wanted) < 0)
         return sbx_fail(err, errno, "map user %u into a user namespace", wanted->uid);
     if (unshare(wanted->flags & ~CLONE_NEWUSER) < 0)
         return sbx_fail(err, errno, "make namespaces");

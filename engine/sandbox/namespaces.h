@@ -2,6 +2,7 @@
 #ifndef SBX_NAMESPACES_H
 #define SBX_NAMESPACES_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -10,6 +11,7 @@ struct sbx_namespaces {
     int flags; /* CLONE_NEW* */
     uid_t uid; /* the launcher's ids, which stay the same inside */
     gid_t gid;
+    bool as_root; /* unless they are to appear as root's */
 };
 
 /* Finishes the user namespace, if there is one, and makes the others. */

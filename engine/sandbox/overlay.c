@@ -3,12 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
+#include "base/child.h"
 #include "base/fd.h"
+#include "files/owner.h"
 #include "sandbox/mounts.h"
 
 #ifndef FUSE_SUPER_MAGIC
@@ -60,6 +64,35 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
             *next = (struct sbx_setting){ "volatile", NULL };
     }
     return sbx_mount_new("overlay", settings, step->flags | (step->upper ? 0 : SBX_READ_ONLY));
+}
+
+struct memory {
+    bool privileged;
+    uid_t uid;
+    gid_t gid;
+    int mount, error;
+};
+
+static int make_memory(void *argument)
+{
+    struct memory *memory = argument;
+    const struct sbx_setting settings[] = { { "mode", "0700" }, { 0 } };
+    if (memory->privileged || sbx_map_own_ids(memory->uid, memory->gid) == 0)
+        memory->mount = sbx_mount_new("tmpfs", settings, 0);
+    memory->error = errno;
+    return 0;
+}
+
+int sbx_overlay_memory(bool privileged)
+{
+    struct memory memory = { privileged, geteuid(), getegid(), -1, 0 };
+    pid_t pid = sbx_vfork(make_memory, &memory,
+                          CLONE_FILES | (privileged ? 0 : CLONE_NEWUSER | CLONE_NEWNS));
+    if (pid < 0)
+        return -1;
+    (void)sbx_reap(pid);
+    errno = memory.error;
+    return memory.mount;
 }
 
 bool sbx_overlay_fits(const char *directory)

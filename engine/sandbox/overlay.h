@@ -16,4 +16,7 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
 /* Whether an ordinary user can keep an upper layer in DIRECTORY, or in memory if that is NULL. */
 bool sbx_overlay_fits(const char *directory);
 
+/* Returns a new tmpfs for a layer that outlasts its sandbox, attached nowhere; or -1. */
+int sbx_overlay_memory(bool privileged);
+
 #endif

@@ -18,9 +18,9 @@ enum sbx_op {
     SBX_FILE,      /* holds `text`, or the bytes and xattrs of `source` */
     SBX_SYMLINK,   /* points to `text` */
     SBX_WHITEOUT,  /* in an overlay's patch, hides the host's entry of this name */
-    SBX_BIND,      /* `source`, with the mounts below it */
+    SBX_BIND,      /* `source`, with the mounts below it; or the mount that is `held` */
     SBX_TMPFS,
-    SBX_PROC,
+    SBX_PROC, /* with SBX_FALLBACK, the host's if the kernel refuses a new one */
     SBX_DEVPTS,
     SBX_OVERLAY, /* `upper` over `patch` over `source`; read-only without `upper` */
     SBX_OP_COUNT,
@@ -35,6 +35,11 @@ enum sbx_step_flag {
     SBX_WRITABLE = 1 << 5, /* a bind of a read-only mount that an earlier step made */
     SBX_LASTING = 1 << 6,  /* an overlay's new directories merge with the host's later ones */
     SBX_VOLATILE = 1 << 7, /* an overlay never waits for the disk */
+    SBX_ALONE = 1 << 8,    /* a bind without the mounts below its source */
+    /* See fuse.h. An overlay that the kernel refuses is tried with the first of these. */
+    SBX_FUSE_LOWER = 1 << 9,
+    SBX_FUSE_WHOLE = 1 << 10,
+    SBX_SQUASH = 1 << 11, /* with either of those: all files seem to be the user's */
 };
 
 /* An absent string is NULL, and an absent number is -1. */
@@ -42,6 +47,7 @@ struct sbx_step {
     int64_t op, flags;
     const char *target, *source, *text, *patch, *upper, *work;
     int64_t mode, uid, gid, mtime;
+    int64_t held; /* an index into the descriptors that come with the plan */
 };
 
 struct sbx_strings {
@@ -56,6 +62,7 @@ enum sbx_guard {
     SBX_SCOPE_SOCKETS = 1 << 3,     /* Landlock: named sockets made outside; also denies mounts */
     SBX_PRIVILEGED_LAYERS = 1 << 4, /* overlays use trusted.* attributes and rename directories */
     SBX_CARRY_RENAMES = 1 << 5,     /* sbx renames the directories that an overlay will not */
+    SBX_DENY_CGROUPS = 1 << 6,      /* no cgroup namespace, without which none can be mounted */
 };
 
 struct sbx_plan {
@@ -65,6 +72,8 @@ struct sbx_plan {
     struct sbx_strings capabilities; /* kept, by libcap's names */
     struct sbx_strings sockets;      /* in the sandbox; exempt from SBX_SCOPE_SOCKETS */
     struct sbx_strings cgroups;      /* files to which each command writes itself */
+    struct sbx_strings fuse;         /* where fuse-overlayfs may be */
+    const int *held;                 /* in init: the descriptors that came with the plan */
     const char *oom_cgroup;          /* a v1 memory group; running out ends the sandbox */
     int64_t max_processes;           /* RLIMIT_NPROC, or -1 */
     int64_t timeout;                 /* nanoseconds, or -1 */
@@ -112,7 +121,7 @@ struct sbx_signal {
 };
 
 enum sbx_event_kind {
-    SBX_EVENT_SKIPPED,   /* step `id` was optional, or fell back; see `error` */
+    SBX_EVENT_SKIPPED,   /* step `id` was optional, or fell back, to FUSE if `code`; see `error` */
     SBX_EVENT_READY,     /* the plan is in force; carries the door */
     SBX_EVENT_FAILED,    /* at step `id`, or -1; init has gone */
     SBX_EVENT_UNSTARTED, /* command `id` could not start; `code` is the status to exit with */

@@ -33,7 +33,8 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
         return sbx_fail(err, errno, "make a socket pair");
     sbx_autoclose int ours = ends[0];
     sbx_autoclose int theirs = ends[1];
-    struct sbx_namespaces wanted = { namespaces, geteuid(), getegid() };
+    struct sbx_namespaces wanted = { namespaces & ~SBX_AS_ROOT, geteuid(), getegid(),
+                                     namespaces & SBX_AS_ROOT };
 
     /* Init makes the other namespaces itself, while the launcher goes on planning. */
     sandbox->init = sbx_fork(CLONE_NEWPID | CLONE_NEWNS | (namespaces & CLONE_NEWUSER));

@@ -25,6 +25,12 @@ struct sbx_sandbox {
     int carried; /* by an event: the door's handle, or for a guest its terminal; else -1 */
 };
 
+/* Among the namespaces, with CLONE_NEWUSER: the user appears as root. No CLONE_NEW* has this bit.
+ */
+enum {
+    SBX_AS_ROOT = 1
+};
+
 /* NAMESPACES are CLONE_NEW* flags. A sandbox always has its own mounts and process ids. */
 int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_error *err);
 

@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "files/contents.h"
 #include "files/xattrs.h"
+#include "sandbox/fuse.h"
 #include "sandbox/mounts.h"
 #include "sandbox/overlay.h"
 #include "sandbox/wire.h"
@@ -132,6 +133,17 @@ static int clone_source(const struct sbx_view *view, const struct sbx_step *step
     return source < 0 ? -1 : sbx_mount_clone(source, flags);
 }
 
+/* Its masks are binds of /dev/null, which must still open. */
+static int clone_hosts_proc(void)
+{
+    if (sbx_mount_move(SBX_SCRATCH, SBX_SCRATCH_ASIDE) < 0)
+        return -1;
+    sbx_autoclose int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    sbx_autoclose int mount = proc < 0 ? -1 : sbx_mount_clone(proc, SBX_DEVICES | SBX_NO_EXEC);
+    return mount < 0 || sbx_mount_move(SBX_SCRATCH_ASIDE, SBX_SCRATCH) < 0 ? -1
+                                                                           : sbx_take_fd(&mount);
+}
+
 static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
 {
     char mode[16];
@@ -146,7 +158,8 @@ static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
     case SBX_PROC:
         return sbx_mount_new("proc", NULL, SBX_NO_EXEC);
     default:
-        return clone_source(view, step, step->flags);
+        return step->held < 0 ? clone_source(view, step, step->flags)
+                              : fcntl(view->held[step->held], F_DUPFD_CLOEXEC, 0);
     }
 }
 
@@ -173,11 +186,47 @@ static int describe_failure(const struct sbx_step *step, int code, struct sbx_er
     return sbx_fail(err, code, "%s %s", actions[step->op], step->target);
 }
 
-static void report_skipped(const struct sbx_view *view, const struct sbx_step *step, int code)
+static void report_skipped(const struct sbx_view *view, const struct sbx_step *step, int code,
+                           bool served_by_fuse)
 {
-    struct sbx_event event = { .kind = SBX_EVENT_SKIPPED, .id = view->failed_step };
+    struct sbx_event event = { .kind = SBX_EVENT_SKIPPED,
+                               .id = view->failed_step,
+                               .code = served_by_fuse };
     (void)describe_failure(step, code, &event.error);
     sbx_wire_report(view->launcher, &event);
+}
+
+/* A layer has to be attached somewhere, so the server's mount goes in the scratch area. */
+static int overlay_on_fuse(const struct sbx_view *view, const struct sbx_plan *plan,
+                           const struct sbx_step *step)
+{
+    char name[32];
+    (void)snprintf(name, sizeof name, ".fuse%d", view->failed_step);
+    struct place place = { .dir = view->scratch, .name = name };
+    sbx_autoclose int lower = sbx_fuse_mount(step, &plan->fuse);
+    if (lower < 0 || mkdirat(view->scratch, name, 0755) < 0 || attach(lower, &place) < 0)
+        return -1;
+    struct sbx_step served = *step;
+    served.source = name;
+    return sbx_overlay_mount(view->scratch, &served, plan->guards & SBX_PRIVILEGED_LAYERS);
+}
+
+/* Returns the step's overlay, or the negative errno that refused it. */
+static int new_overlay(const struct sbx_view *view, const struct sbx_plan *plan,
+                       const struct sbx_step *step)
+{
+    int mount = step->flags & SBX_FUSE_WHOLE ? sbx_fuse_mount(step, &plan->fuse)
+                : step->flags & SBX_FUSE_LOWER
+                    ? overlay_on_fuse(view, plan, step)
+                    : sbx_overlay_mount(view->scratch, step, plan->guards & SBX_PRIVILEGED_LAYERS);
+    int code = errno;
+    if (mount < 0 && code == EINVAL && step->source && plan->fuse.count > 0 &&
+        !(step->flags & (SBX_FUSE_WHOLE | SBX_FUSE_LOWER))) {
+        mount = overlay_on_fuse(view, plan, step);
+        if (mount >= 0)
+            report_skipped(view, step, code, true);
+    }
+    return mount < 0 ? -code : mount;
 }
 
 /* OVERLAY is the step's mount if it is an overlay, or the negative errno that refused it. */
@@ -199,12 +248,16 @@ static int run_step(const struct sbx_view *view, const struct sbx_step *step, in
     case SBX_OVERLAY:
         errno = -overlay;
         if (overlay < 0 && (step->flags & SBX_FALLBACK)) {
-            report_skipped(view, step, -overlay);
+            report_skipped(view, step, -overlay, false);
             mount = clone_source(view, step, step->flags | SBX_READ_ONLY);
         }
         return attach(mount, place);
     default:
         mount = new_mount(view, step);
+        if (mount < 0 && errno == EPERM && step->op == SBX_PROC && (step->flags & SBX_FALLBACK)) {
+            report_skipped(view, step, errno, false);
+            mount = clone_hosts_proc();
+        }
         if (attach(mount, place) < 0)
             return -1;
         bool guarded = step->op == SBX_PROC && (step->flags & SBX_READ_ONLY);
@@ -224,7 +277,7 @@ static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const i
             continue;
         if (!(step->flags & SBX_OPTIONAL))
             return describe_failure(step, errno, err);
-        report_skipped(view, step, errno);
+        report_skipped(view, step, errno, false);
     }
     view->failed_step = -1;
     return 0;
@@ -254,12 +307,9 @@ static int run_plan(struct sbx_view *view, const struct sbx_plan *plan, struct s
         return sbx_fail(err, errno, "prepare the overlays");
     /* Last to first: the kernel objects to an upper layer inside one that is already in use. */
     for (int64_t i = plan->step_count - 1; i >= 0; i--) {
-        const struct sbx_step *step = &plan->steps[i];
-        if (step->op != SBX_OVERLAY)
-            continue;
-        overlays[i] = sbx_overlay_mount(view->scratch, step, plan->guards & SBX_PRIVILEGED_LAYERS);
-        if (overlays[i] < 0)
-            overlays[i] = -errno;
+        view->failed_step = (int)i;
+        if (plan->steps[i].op == SBX_OVERLAY)
+            overlays[i] = new_overlay(view, plan, &plan->steps[i]);
     }
     int result = run_steps(view, plan, overlays, err);
     (void)munmap(overlays, size);
@@ -271,7 +321,7 @@ int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
     const struct sbx_setting settings[] = { { "mode", "0755" }, { 0 } };
     view->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* Layers must be attached somewhere, and no step has a use for the host's /proc. */
-    sbx_autoclose int place = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    sbx_autoclose int place = open(SBX_SCRATCH, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (view->descriptors < 0 || place < 0)
         return sbx_fail(err, errno, "open /proc");
     view->scratch = sbx_mount_new("tmpfs", settings, 0);
@@ -288,6 +338,7 @@ int sbx_view_build(struct sbx_view *view, const struct sbx_plan *plan, struct sb
     (void)getrlimit(RLIMIT_NOFILE, &files);
     (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     mode_t mask = umask(0);
+    view->held = plan->held;
     if (run_plan(view, plan, err) < 0)
         return -err->code;
     (void)umask(mask);

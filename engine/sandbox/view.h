@@ -9,6 +9,7 @@ struct sbx_view {
     int descriptors; /* /proc/self/fd */
     int launcher;    /* where skipped steps are reported */
     int failed_step; /* or -1 */
+    const int *held; /* the plan's */
 };
 
 /* Makes the scratch area, which covers the host's /proc from then on. */

@@ -117,8 +117,8 @@ void sbx_wire_plan(struct sbx_wire *wire, struct sbx_plan *plan)
     plan->steps = array(wire, plan->steps, &plan->step_count, sizeof *plan->steps);
     for (int64_t i = 0; i < plan->step_count; i++) {
         struct sbx_step *step = &plan->steps[i];
-        int64_t *numbers[] = { &step->op,  &step->flags, &step->mode,
-                               &step->uid, &step->gid,   &step->mtime };
+        int64_t *numbers[] = { &step->op,  &step->flags, &step->mode, &step->uid,
+                               &step->gid, &step->mtime, &step->held };
         const char **texts[] = { &step->target, &step->source, &step->text,
                                  &step->patch,  &step->upper,  &step->work };
         for (size_t n = 0; n < SBX_COUNT(numbers); n++)
@@ -126,11 +126,14 @@ void sbx_wire_plan(struct sbx_wire *wire, struct sbx_plan *plan)
         for (size_t n = 0; n < SBX_COUNT(texts); n++)
             string(wire, texts[n]);
         wire->broken |= !step->target || step->op < 0 || step->op >= SBX_OP_COUNT;
+        wire->broken |= step->held >= wire->fd_count;
     }
+    plan->held = wire->fds;
     number(wire, &plan->guards);
     strings(wire, &plan->capabilities);
     strings(wire, &plan->sockets);
     strings(wire, &plan->cgroups);
+    strings(wire, &plan->fuse);
     string(wire, &plan->oom_cgroup);
     number(wire, &plan->max_processes);
     number(wire, &plan->timeout);

@@ -30,6 +30,7 @@ local user = require("sbx.user")
 ---@field held sbx.Handle[] locks that last as long as its processes
 ---@field confined boolean
 ---@field nesting boolean
+---@field as_root boolean
 ---@field secrets_hidden boolean
 ---@field own_directory string|false a directory on the host that only this sandbox uses
 ---@field refused table<string, fun(stat: sbx.Stat): boolean> paths to move aside if they appear
@@ -51,7 +52,7 @@ end
 local LISTS = [[rules namespaces limits sockets services layer protected announcements validations
   preparations endings held own_hosts refused checks hook_paths]]
 local UNSET = [[cache_layer offline on_disk keeping confined nesting secrets_hidden own_directory
-  found_project]]
+  found_project as_root]]
 
 ---@param cwd string
 ---@param command string[]
@@ -227,6 +228,13 @@ end
 ---@param path string
 function Box:device(path)
   self:add_rule(path, { kind = "bind", read_only = true, devices = true }, "device or directory")
+end
+
+---Lets an ordinary user appear as root, and write to the system's directories in the overlay.
+function Box:root()
+  if not user.privileged then
+    require("sbx.root").add(self)
+  end
 end
 
 ---Sets a variable. `true` passes the host's value even if it would be withheld; `false` unsets it.

@@ -3,6 +3,7 @@ local Box = require("sbx.box")
 local fs = require("sbx.core.fs")
 local namespace = require("sbx.namespace")
 local options = require("sbx.options")
+local overlay = require("sbx.overlay")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
 local process = require("sbx.core.process")
@@ -35,6 +36,13 @@ local function scopes_sockets(box)
   return box.confined and not box.nesting and namespace.landlock() >= LANDLOCK_SOCKETS
 end
 
+---In a nested user namespace, uid 0 could mount the host's cgroups and own them.
+---@param box sbx.Box
+---@return boolean
+local function denies_mounts(box)
+  return user.privileged or box.confined and not box.nesting
+end
+
 ---Runs the recipe. Nothing is made yet.
 ---@param recipe sbx.Recipe
 ---@param args sbx.Args
@@ -61,6 +69,12 @@ function M.describe(recipe, args, cwd)
   for _, validate in ipairs(box.validations) do
     validate()
   end
+  -- A sandbox inside needs it once the overlays are too deep for the kernel.
+  local dev = box.rules["/dev"]
+  if dev and dev.kind == "tmpfs" and not denies_mounts(box) and fs.rights("/dev/fuse") & 6 == 6 then
+    box.rules["/dev/fuse"] = box.rules["/dev/fuse"]
+      or { kind = "bind", read_only = true, devices = true }
+  end
   require("sbx.safeguards").add(box, recipe)
   return box
 end
@@ -86,7 +100,7 @@ end
 ---@param box sbx.Box
 ---@return table<string, true>
 function M.namespaces(box)
-  local namespaces = { user = not user.privileged or nil }
+  local namespaces = { user = not user.privileged or nil, root = box.as_root or nil }
   for name in pairs(box.namespaces) do
     namespaces[name] = true
   end
@@ -101,15 +115,16 @@ function M.plan(box, init)
   for _, place in ipairs({ "/tmp", "/var/tmp", user.path_variable("TMPDIR") }) do
     places[#places + 1] = paths.resolve(place)
   end
-  local layout =
-    require("sbx.layout").plan(box.rules, places, require("sbx.layout.host").current(init))
+  local host = require("sbx.layout.host").current(init)
+  host.as_root = box.as_root
+  local layout = require("sbx.layout").plan(box.rules, places, host)
   return {
     steps = layout.steps,
     privileged = user.privileged,
     carry_renames = not user.privileged,
-    capabilities = user.uid == 0 and ROOT_CAPABILITIES or nil,
-    -- In a nested user namespace, uid 0 could mount the host's cgroups and own them.
-    deny_mounts = user.privileged or box.confined and not box.nesting,
+    capabilities = (user.uid == 0 or box.as_root) and ROOT_CAPABILITIES or nil,
+    deny_mounts = denies_mounts(box),
+    fuse = overlay.FUSE_PROGRAMS,
     scope_abstract = namespace.landlock() >= LANDLOCK_SCOPES,
     scope_signals = box.confined and namespace.landlock() >= LANDLOCK_SCOPES,
     scope_sockets = scopes_sockets(box),
@@ -172,22 +187,14 @@ local function place_layer(launch, box)
   for _, rule in pairs(box.rules) do
     is_used = is_used or rule.layer == box.layer
   end
-  if not is_used or box.layer.directory or (not box.on_disk and require("sbx.overlay").fits()) then
-    return
+  local in_memory = overlay.fits() and overlay.fuse_mode ~= "whole"
+  if is_used and not box.layer.directory and (box.on_disk or not in_memory) then
+    launch.scratch = require("sbx.placement").throwaway(box)
   end
-  local candidates = box.on_disk and { box.on_disk } or { "/var/tmp", "/tmp", box.home }
-  ---@cast candidates string[]
-  for _, candidate in ipairs(candidates) do
-    if fs.rights(candidate) & 3 == 3 and require("sbx.overlay").fits(candidate) then
-      launch.scratch = require("sbx.temporary").make(paths.resolve(candidate), "tree")
-      box.layer.directory = launch.scratch.path
-      return box:hide(launch.scratch.path)
-    end
+  local lender = is_used and box.layer or box.cache_layer
+  if lender and not in_memory and not denies_mounts(box) then
+    require("sbx.placement").lend(box, lender --[[@as sbx.Layer]])
   end
-  problem.raise(
-    "cannot keep a layer in %s; give --on-disk=DIR a writable directory on ext4, XFS or btrfs",
-    table.concat(candidates, " or ")
-  )
 end
 
 ---@param launch sbx.Launch
@@ -203,6 +210,11 @@ local function enforce(launch, limits, plan)
     launch.cgroup, plan.cgroups, plan.oom_cgroup = group, group.files, group.oom_cgroup
   elseif user.uid ~= 0 and not (limits.memory or limits.cpus) then
     plan.max_processes = limits.pids -- in a user namespace this counts the sandbox alone
+    for _, step in ipairs(plan.steps) do
+      local servers = step.fuse_lower and step.squash and 2
+        or (step.fuse_lower or step.fuse_whole) and 1
+      plan.max_processes = plan.max_processes + (servers or 0)
+    end
   else
     wanted.pids = user.uid == 0 and limits.pids or nil
     problem.throw({
@@ -240,6 +252,23 @@ local function start_services(launch, box, afterwards)
   end
   if afterwards then
     afterwards(launch.sandbox)
+  end
+end
+
+---@param layout sbx.Layout
+---@param step sbx.Step
+---@param event sbx.Event
+local function explain_skipped(layout, step, event)
+  if step.op == "proc" then
+    layout:remark("/proc is the container's, with its process numbers, as parts of it are masked")
+  elseif event.code ~= 0 then
+    layout:remark("%s is served through fuse-overlayfs, as the kernel refuses it", step.target)
+  elseif step.fallback and event.error ~= "ENOENT" then
+    local obstacle = event.error == "EINVAL" and overlay.fuse_obstacle()
+    local cure = obstacle and ". With fuse-overlayfs it would not be, but " .. obstacle or ""
+    layout:note(step.source, "%s; it is read-only%s", event.message, cure)
+  else
+    layout:note(step.source or step.target, "%s", event.message)
   end
 end
 
@@ -281,9 +310,7 @@ local function start(launch, box, meanwhile)
     error(failure, 0)
   end
   for _, event in ipairs(skipped) do
-    local step = plan.steps[event.id]
-    local text = step.fallback and event.error ~= "ENOENT" and "%s; it is read-only" or "%s"
-    layout:note(step.source or step.target, text, event.message)
+    explain_skipped(layout, plan.steps[event.id], event)
   end
 end
 

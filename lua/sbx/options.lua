@@ -137,6 +137,12 @@ M.common = {
     effect = calls("device"),
     help = "Give it this device, or directory of devices",
   },
+  { name = "gpu", effect = calls("gpu"), help = "Give it the NVIDIA, DRI, ROCm and WSL devices" },
+  {
+    name = "root",
+    effect = calls("root"),
+    help = "Appear as root, with the system writable in the overlay",
+  },
   { name = "verbose", short = "v", help = "Say what is set up, and what differs from the host" },
   { name = "debug", help = "Print the plan, and run nothing" },
   { name = "help", short = "h", help = "Show this help" },

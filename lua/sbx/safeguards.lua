@@ -1,5 +1,6 @@
 ---What holds under every recipe: no sandbox sees the store, or changes sbx's configuration or the
 ---policy that it runs under.
+local fs = require("sbx.core.fs")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
 local user = require("sbx.user")
@@ -55,6 +56,9 @@ end
 ---@param recipe sbx.Recipe
 function M.add(box, recipe)
   guard(box, user.store, { kind = "hide" }, true)
+  if fs.stat(user.spare_store) then
+    guard(box, user.spare_store, { kind = "hide" })
+  end
   guard(box, user.config, { kind = "pin", read_only = true }, true)
   for _, ancestor in ipairs(recipe:lineage()) do
     if ancestor.file then

@@ -29,6 +29,25 @@ function Box:dev()
   end
 end
 
+local GPU_DEVICES = { "/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/dxg" }
+
+---The devices of NVIDIA, DRI, ROCm and WSL graphics that the host has.
+function Box:gpu()
+  local found = false
+  for _, pattern in ipairs(GPU_DEVICES) do
+    for _, path in ipairs(fs.glob(pattern)) do
+      local stat = fs.stat(path, true)
+      if stat and (stat.type == "device" or stat.type == "directory") then
+        self:device(path)
+        found = true
+      end
+    end
+  end
+  if not found then
+    self:announce("there is no GPU to pass: none of " .. table.concat(GPU_DEVICES, ", "))
+  end
+end
+
 ---A /proc that shows only the sandbox's processes.
 function Box:proc()
   self.rules["/proc"] = { kind = "proc", read_only = user.uid == 0 or nil }

@@ -57,4 +57,7 @@ end
 M.config = M.relocate("~/.config/sbx"):gsub("^~", { ["~"] = M.home })
 M.store = M.relocate("~/.local/state/sbx"):gsub("^~", { ["~"] = M.home })
 
+---Has the layers of running sandboxes, if the store's filesystem cannot.
+M.spare_store = "/var/tmp/sbx-layers-" .. M.uid
+
 return M

@@ -26,6 +26,7 @@
 ---@field rename fun(from: string, to: string): boolean?, string?, string?
 ---@field symlink fun(path: string, text: string): boolean?, string?, string?
 ---@field chmod fun(path: string, mode: integer): boolean?, string?, string?
+---@field chown fun(path: string, uid: integer, gid: integer): boolean?, string?, string?
 ---@field remove_tree fun(path: string): boolean?, string?, string?
 ---@field read fun(path: string, most?: integer): string?, string?, string?
 ---@field write fun(path: string, text: string, way?: "setting"|"durable"): boolean?, string?, string?

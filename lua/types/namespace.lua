@@ -4,8 +4,9 @@
 ---@class sbx.namespace
 local namespace = {}
 
----Makes mount and PID namespaces, and those that are asked for.
----@param namespaces { user?: boolean, uts?: boolean, ipc?: boolean, network?: boolean }
+---Makes mount and PID namespaces, and those that are asked for. With `root`, the user appears as
+---root in the user namespace.
+---@param namespaces { user?: boolean, uts?: boolean, ipc?: boolean, network?: boolean, root?: boolean }
 ---@return sbx.Sandbox? sandbox, string? err, string? code
 function namespace.start(namespaces) end
 
@@ -37,6 +38,10 @@ function namespace.landlock() end
 ---@field writable? boolean
 ---@field lasting? boolean
 ---@field volatile? boolean
+---@field fuse_lower? boolean
+---@field fuse_whole? boolean
+---@field squash? boolean
+---@field held? integer
 
 ---@class sbx.Plan
 ---@field steps sbx.Step[]
@@ -44,6 +49,8 @@ function namespace.landlock() end
 ---@field carry_renames? boolean
 ---@field capabilities? string[]
 ---@field deny_mounts? boolean
+---@field deny_cgroups? boolean
+---@field fuse? string[]
 ---@field scope_abstract? boolean
 ---@field scope_signals? boolean
 ---@field scope_sockets? boolean

@@ -4,6 +4,7 @@
 ---Whatever was interrupted, a run, an apply or an undo, is put in order by the next `open`.
 local core = require("sbx.core.diff")
 local fs = require("sbx.core.fs")
+local overlay = require("sbx.overlay")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
 local process = require("sbx.core.process")
@@ -18,6 +19,7 @@ local user = require("sbx.user")
 ---@field live? boolean it is a look at a run that goes on; see sbx.changeset.live
 ---@field progress? fun(doing: string): sbx.Progress
 ---@field made_directory? boolean
+---@field memory? sbx.Handle the tmpfs that has the run's layer, if no disk can
 local Changeset = {}
 Changeset.__index = Changeset
 
@@ -39,7 +41,24 @@ function Changeset:yield_turn()
   end
 end
 
+---After `sudo sbx apply`, the user must still be able to read their own records.
+function Changeset:hand_back()
+  local maker = fs.stat(self:own(""))
+  for _, name in ipairs(maker and maker.uid ~= 0 and { "record.json", "base" } or {}) do
+    local stat = fs.stat(self:own(name))
+    if maker and stat and stat.links == 1 then
+      fs.chown(self:own(name), maker.uid, maker.gid)
+    end
+  end
+end
+
 function Changeset:close()
+  if user.uid == 0 and self.record and not self.record.privileged then
+    self:hand_back()
+  end
+  if self.memory then
+    self.memory:close()
+  end
   self:yield_turn()
   if self.lock then
     self.lock:close()
@@ -132,20 +151,15 @@ local function move_entries(from, to)
   end
 end
 
----Gets ready for a run. Mount its overlays on the returned directory's `live` and `work`.
+---Gets ready for a run, and makes `layer` the place for its overlays.
 ---@param run { cwd: string, project: string, command: string[] }
----@return string directory
-function Changeset:begin_run(run)
+---@param layer? sbx.Layer without one, that place is a directory on a disk
+---@return string directory that has the overlays' `live` and `work`
+function Changeset:begin_run(run, layer)
   local record = self.record
   if (record.privileged == true) ~= user.privileged then
     local maker = record.privileged and "root" or "an ordinary user"
     problem.raise("%s was made by %s, so only they can resume it", self.directory, maker)
-  elseif not require("sbx.overlay").fits(self.directory) then
-    problem.raise(
-      "the filesystem of %s cannot hold an overlay's changes; give --upper a directory on ext4, "
-        .. "XFS or btrfs, or set XDG_STATE_HOME to one",
-      self.directory
-    )
   end
   local began = process.now()
   record.running = true
@@ -159,9 +173,16 @@ function Changeset:begin_run(run)
   for _, undo in ipairs(record.undos) do
     undo.open = nil
   end
+  local directory = self:own(""):sub(1, -2)
+  if record.portable or overlay.fuse_mode == "whole" or not overlay.fits(directory) then
+    directory = require("sbx.changeset.away").begin(self, layer)
+  end
+  if layer then
+    layer.directory = directory
+  end
   record.since, record.cwd, record.project, record.command =
     began, run.cwd, run.project, run.command
-  return self:own(""):sub(1, -2)
+  return directory
 end
 
 ---Notes what the scan must know of the run's view. Call it before the command starts.
@@ -187,6 +208,9 @@ function Changeset:end_run(interrupted)
     require("sbx.changeset.live").finish(self)
   end
   os.remove(self:own("warm")) -- see sbx.confine.caches
+  if self.record.away then
+    require("sbx.changeset.away").finish(self)
+  end
   local settled = not interrupted and fs.stat(live) and self:settle(nil, { files = live })
   move_entries(live, self.directory)
   if not settled then
@@ -268,7 +292,7 @@ end
 function Changeset.measure(directory, record)
   local changeset <close> = setmetatable({ directory = directory, record = record }, Changeset)
   changeset.lock = fs.lock(records.marker(directory))
-  local live = changeset:own("live")
+  local live = record.away and record.away .. "/live" or changeset:own("live")
   local diff <close> = changeset.lock and fs.stat(live) and changeset:scan(nil, { files = live })
     or nil
   local count, bytes = 0, 0
@@ -295,6 +319,11 @@ function Changeset.open_or_create(directory, impatient)
       end
     end
     paths.make_private(directory .. "/.sbx")
+    -- In a team's folder it would hand down a group that does not exist in the sandbox.
+    if (fs.stat(directory) or { mode = 0 }).mode & 1024 ~= 0 then
+      fs.chown(directory .. "/.sbx", user.uid, user.gid)
+      fs.chmod(directory .. "/.sbx", 448)
+    end
     local _ <close> = problem.check(fs.lock(directory .. "/.sbx"))
     if not fs.stat(records.marker(directory)) then
       records.initialise(directory, user.privileged)

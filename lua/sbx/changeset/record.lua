@@ -5,7 +5,8 @@ local problem = require("sbx.problem")
 
 local M = {}
 
-local FORMAT = 1
+---The second may have links for deletions, which a reader of the first would apply as links.
+local FORMAT, PORTABLE_FORMAT = 1, 2
 
 ---@class sbx.UndoRecord
 ---@field id integer its directory in .sbx/undo
@@ -29,6 +30,8 @@ local FORMAT = 1
 ---@field running? boolean the files may be in .sbx/live, and are not settled
 ---@field moving? integer the undo record with which an apply or undo is under way
 ---@field copies? boolean renaming out of it has failed although it is on the same filesystem
+---@field portable? boolean it has the second format
+---@field away? string where the running layer is; see sbx.changeset.away
 ---@field cache? boolean a cache layer, which no command picks by default
 
 local FIELDS = {
@@ -74,6 +77,7 @@ local function is_sound(record)
     end
   end
   return (record.moving == nil or CHECKS.integer(record.moving))
+    and (record.away == nil or CHECKS.string(record.away))
     and is_list_of(record.undos, function(undo)
       return type(undo) == "table" and CHECKS.integer(undo.id) and CHECKS.integer(undo.time)
     end)
@@ -90,8 +94,8 @@ end
 ---@return sbx.Record
 function M.read(directory)
   local format = problem.check(fs.read(M.marker(directory), 64)):match("^%s*(.-)%s*$")
-  if format ~= tostring(FORMAT) then
-    problem.raise("%s has format '%s', and this sbx reads only %d", directory, format, FORMAT)
+  if format ~= tostring(FORMAT) and format ~= tostring(PORTABLE_FORMAT) then
+    problem.raise("%s has format '%s', and this sbx reads only 1 and 2", directory, format)
   end
   local ok, record = pcall(dkjson.decode, problem.check(fs.read(directory .. "/.sbx/record.json")))
   if not (ok and is_sound(record)) then
@@ -108,6 +112,11 @@ function M.write(directory, record, durable)
   local encoded = dkjson.encode(record) --[[@as string]]
   problem.check(fs.write(file .. ".next", encoded, durable and "durable" or nil))
   problem.check(fs.rename(file .. ".next", file))
+end
+
+---@param directory string
+function M.mark_portable(directory)
+  problem.check(fs.write(M.marker(directory), PORTABLE_FORMAT .. "\n", "setting"))
 end
 
 ---Makes `.sbx/` in an empty directory.

@@ -1,6 +1,7 @@
 ---Ties a changeset to a sandbox that is starting.
 local Changeset = require("sbx.changeset")
 local fs = require("sbx.core.fs")
+local problem = require("sbx.problem")
 local store = require("sbx.changeset.store")
 
 local M = {}
@@ -39,7 +40,13 @@ function M.begin(box, keeping)
   local project = require("sbx.project").find(box.cwd)
   local ok, failure = pcall(function()
     local run = { cwd = box.cwd, project = project.root, command = box.command }
-    box.layer.directory, box.layer.kept = changeset:begin_run(run), true
+    changeset:begin_run(run, box.layer)
+    box.layer.kept = true
+    if changeset.memory then
+      box.held[#box.held + 1] = changeset.memory
+      box.layer.held = #box.held
+    end
+    problem.check(not box.as_root or fs.write(changeset:own("as-root"), ""))
     save_index(changeset, project)
   end)
   if not ok then
@@ -49,6 +56,9 @@ function M.begin(box, keeping)
   end
   if changeset:name() == changeset.directory then
     box:hide(changeset.directory)
+  end
+  if changeset.record.away and not changeset.memory then
+    box:hide(require("sbx.path").parent(changeset.record.away) --[[@as string]])
   end
   box:env("SBX_CHANGESET", changeset:name())
   return changeset

@@ -3,6 +3,7 @@ local paths = require("sbx.path")
 local problem = require("sbx.problem")
 local say = require("sbx.cli.say")
 local text = require("sbx.text")
+local user = require("sbx.user")
 
 local M = {}
 
@@ -109,6 +110,37 @@ local function settle_conflicts(changes, choose, dialogue)
   end
 end
 
+---The fewest paths that name the selected changes.
+---@param diff sbx.Diff
+---@return string[]
+local function selected_paths(diff)
+  local found, node, last = {}, 0, select(2, diff:node(0))
+  while node < last do
+    local selected = diff:total(node, true)
+    local whole = selected > 0 and selected == diff:total(node)
+    found[#found + 1] = whole and node > 0 and diff:path(node) or nil
+    node = (whole or selected == 0) and select(2, diff:node(node)) or node + 1
+  end
+  return found
+end
+
+---The same apply, with root's rights. Root has another store, and maybe another PATH.
+---@param changes sbx.Changes
+---@param choose fun()
+---@param force? boolean
+---@return string
+local function as_root(changes, choose, force)
+  local program = require("sbx.core.fs").readlink("/proc/self/exe") or "sbx"
+  changes:close()
+  changes:refresh()
+  choose()
+  local words = { "sudo", program, "apply", changes.changeset.directory }
+  local chosen = selected_paths(changes.diff)
+  table.move(chosen, 1, #chosen, #words + 1, words)
+  words[#words + 1] = force and "--force" or nil
+  return text.shell_line(words)
+end
+
 ---Applies, or undoes, what `choose` selects, and says so. Raises if that is refused.
 ---@param changes sbx.Changes
 ---@param choose fun()
@@ -121,7 +153,7 @@ function M.apply(changes, choose, how)
   if how.dialogue and not how.force then
     settle_conflicts(changes, choose, how.dialogue)
   end
-  local notes = changeset.record.notes
+  local notes, undos = changeset.record.notes, #changeset.record.undos
   local ok, count, conflicts = pcall(changes.apply, changes, how.force)
   if not ok then
     local failure = count --[[@as sbx.Problem]]
@@ -129,6 +161,15 @@ function M.apply(changes, choose, how)
       failure.advice = ("A newer change to it is pending. Drop that first, with: %s PATH"):format(
         M.command("discard", changeset)
       )
+    elseif
+      problem.is_problem(failure)
+      and failure.code == "EACCES"
+      and user.uid ~= 0
+      and #changeset.record.undos == undos
+      and not changes.undoing
+    then
+      failure.advice = "Nothing was changed. It takes root's rights:\n  "
+        .. as_root(changes, choose, how.force)
     elseif problem.is_problem(failure) then
       local again = M.command(changes.undoing and "undo" or "apply", changeset)
       failure.advice = ("Nothing is lost. Once that is put right, finish with: %s"):format(again)

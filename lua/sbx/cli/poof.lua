@@ -59,6 +59,7 @@ function M.main(words, cwd)
   end
   args.verbose = args.verbose or position > 1
   args.private_tmp = cwd ~= "/tmp"
+  args.root = args.root or not require("sbx.overlay").fuse_obstacle()
   return require("sbx.cli.run").with_args(recipe, args, cwd, function(box)
     if box.keeping then
       local attended = name == "enter" or require("sbx.cli.dialogue").open()

@@ -27,37 +27,47 @@ end
 ---Makes the layer, or brings it back to its running state after someone has looked at it.
 ---@param box sbx.Box
 ---@param directory string
+---@param layer sbx.Layer
 ---@return sbx.Handle? lock
-local function revive(box, directory)
+local function revive(box, directory, layer)
   local Changeset = require("sbx.changeset")
   local changeset, message, code = problem.attempt(Changeset.open_or_create, directory, true)
   if code == "EAGAIN" then
     return nil
   end
   problem.check(changeset, message, code).record.cache = true
-  changeset:begin_run({ cwd = box.cwd, project = box:project().root, command = box.command })
+  -- Copying every cache to memory and back would cost more than it saves.
+  if not require("sbx.overlay").fits(directory) and not require("sbx.placement").spare_disk() then
+    require("sbx.placement").in_memory(layer)
+    changeset:yield_turn()
+    return changeset.lock
+  end
+  changeset:begin_run({ cwd = box.cwd, project = box:project().root, command = box.command }, layer)
   local hidden = {}
   for path, rule in pairs(box.rules) do
     hidden[#hidden + 1] = rule.kind == "hide" and path or nil
   end
   changeset:note_view({ hidden = hidden, overlays = { box.home } })
-  problem.check(fs.write(changeset:own("warm"), ""))
+  problem.check(fs.write(changeset:own("warm"), changeset.record.away or ""))
   return changeset.lock
 end
 
 ---@param box sbx.Box
+---@param layer sbx.Layer
 ---@return string directory, sbx.Handle? lock
-local function take_layer(box)
+local function take_layer(box, layer)
   local stem = stem_of(box)
   for number = 1, MAX_LAYERS do
     local directory = number == 1 and stem or stem .. "-" .. number
     local lock, _, code = fs.lock(directory .. "/.sbx/format")
-    if lock and fs.stat(directory .. "/.sbx/warm") then
+    local away = lock and fs.read(directory .. "/.sbx/warm")
+    if away and (away == "" or fs.stat(away)) then
+      layer.directory = away ~= "" and away or directory .. "/.sbx"
       return directory, lock
     elseif lock then
       lock:close()
     end
-    lock = code ~= "EAGAIN" and revive(box, directory) or nil
+    lock = code ~= "EAGAIN" and revive(box, directory, layer) or nil
     if lock then
       return directory, lock
     end
@@ -70,7 +80,7 @@ end
 ---@param layer sbx.Layer
 ---@param visit fun(path: string, copy: string, ours: sbx.Stat)
 local function each_program(box, layer, visit)
-  for _, place in ipairs(PROGRAM_DIRECTORIES) do
+  for _, place in ipairs(layer.directory and PROGRAM_DIRECTORIES or {}) do
     local directory = box:resolve(place)
     local copy = layer.directory .. "/live" .. directory
     -- The sandbox may have put a link on the way.
@@ -87,8 +97,11 @@ end
 ---@param layer sbx.Layer
 local function begin(box, layer)
   local began = process.now() - 20000000 -- a file's time lags by a clock tick
-  local directory, lock = take_layer(box)
-  layer.directory, box.own_directory = directory .. "/.sbx", directory .. "/.sbx/own"
+  local directory, lock = take_layer(box, layer)
+  box.own_directory = directory .. "/.sbx/own"
+  if layer.directory and not paths.within(layer.directory, directory) then
+    box:hide(paths.parent(layer.directory) --[[@as string]])
+  end
   box.held[#box.held + 1] = lock
   local stale = {}
   each_program(box, layer, function(path, copy, ours)

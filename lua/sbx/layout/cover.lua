@@ -54,6 +54,9 @@ function Cover:overlay(path, mount, skeleton)
     step.source, zone.layer = path, not mount.read_only and self.rule.layer or nil
     step.optional = path ~= "/" or nil
     step.fallback = step.optional
+    local host, layout = self.host, self.layout
+    local is_systems = host.as_root and not host:owns(host.stat(path) --[[@as sbx.Stat]])
+    step.squash = zone.layer and (is_systems or paths.nearest(layout.squashed, path)) or nil
   end
   return zone
 end
@@ -66,7 +69,8 @@ end
 function Cover:file(zone, path, mount, stat)
   local layout = self.layout
   local step = self.host:likeness("file", path, "")
-  local readable = self.host.privileged or step.mode & 256 ~= 0
+  local readable = self.host.privileged
+    or (self.host.as_root and self.host.rights(path) << 6 or step.mode) & 256 ~= 0
   local fits = stat.size <= MAX_COPY and layout.copied + stat.size <= MAX_COPIES
   if not readable then
     zone:put(path, step)
@@ -148,7 +152,8 @@ end
 ---@param listed_type string
 function Cover:entry(zone, path, mount, listed_type)
   local family, skeleton = mount.type:match("^[^.]*"), zone and zone.skeleton
-  local untouched = SERVED[family] and mount.target == path and not self.layout:is_wanted(path)
+  local served = SERVED[family] and mount.type ~= "fuse.fuse-overlayfs" -- which is local
+  local untouched = served and mount.target == path and not self.layout:is_wanted(path)
   if KERNEL[family] or family == "autofs" or untouched then
     if skeleton then
       zone:put_mount_point(path, listed_type ~= "file")

@@ -1,8 +1,10 @@
 ---All that a layout knows of the host. Tests give it a recorded one.
 local fs = require("sbx.core.fs")
 local mount = require("sbx.mount")
+local overlay = require("sbx.overlay")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
+local process = require("sbx.core.process")
 local user = require("sbx.user")
 
 local M = {}
@@ -16,6 +18,9 @@ local M = {}
 ---@field uid integer
 ---@field gid integer
 ---@field privileged boolean
+---@field as_root? boolean the user is to appear as root
+---@field fuse_mode? string
+---@field fuse_obstacle fun(): string?
 ---@field stat fun(path: string): sbx.Stat?
 ---@field list fun(path: string, most?: integer): table<string, sbx.FileType>?
 ---@field readlink fun(path: string): string?
@@ -64,7 +69,9 @@ end
 ---@param init? integer take the mounts that this sandbox has copied, which no longer come and go
 ---@return sbx.Host
 function M.current(init)
-  local mounts = init and mount.table(("/proc/%d/mountinfo"):format(init))
+  -- In a sandbox that had to keep its container's /proc, the numbers there are not ours.
+  local numbered = init and fs.readlink("/proc/self") == tostring((select(3, process.ids())))
+  local mounts = numbered and mount.table(("/proc/%d/mountinfo"):format(init))
     or problem.check(mount.table())
   for _, entry in ipairs(mounts) do
     entry.type = entry.target == "/proc" and "proc" or entry.type -- init's scratch area is there
@@ -74,6 +81,8 @@ function M.current(init)
     uid = user.uid,
     gid = user.gid,
     privileged = user.privileged,
+    fuse_mode = overlay.fuse_mode,
+    fuse_obstacle = overlay.fuse_obstacle,
     list = fs.list,
     readlink = fs.readlink,
     rights = remembered(fs.rights),
@@ -117,6 +126,18 @@ function Host:owns(stat)
   return self.privileged or (stat.uid == self.uid and stat.gid == self.gid)
 end
 
+---Whether the user can work in a directory that has another owner or group, unlike in /tmp.
+---@param path string
+---@return boolean
+function Host:is_shared(path)
+  local stat = self.stat(path)
+  return stat ~= nil
+    and not self:owns(stat)
+    and (stat.uid == self.uid or stat.mode & 18 ~= 0) -- 0022
+    and stat.mode & 514 ~= 514 -- 01002
+    and self.rights(path) & 3 == 3
+end
+
 ---A step that makes a likeness of the host's `path` at `target`. The likeness of another user's
 ---file has to be our own, so its owner gets just the rights that we have on the host.
 ---@param op string
@@ -132,8 +153,9 @@ function Host:likeness(op, path, target)
   step.mode, step.mtime = stat.mode, stat.mtime
   if self.privileged then
     step.uid, step.gid = stat.uid, stat.gid
-  elseif stat.uid ~= self.uid and op ~= "symlink" then
-    step.mode = stat.mode & 0x23f | self.rights(path) << 6 -- 01077
+  elseif stat.uid ~= self.uid and op ~= "symlink" and not self.as_root then
+    local kept = op == "directory" and 0x63f or 0x23f -- 03077, 01077
+    step.mode = stat.mode & kept | self.rights(path) << 6
   end
   if op == "directory" and (self.privileged or stat.uid == self.uid) then
     step.source = path

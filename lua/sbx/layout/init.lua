@@ -45,6 +45,7 @@ local M = {}
 ---@field inhabited table<string, table<string, true>> the names that lead to rules that add files
 ---@field copied integer bytes
 ---@field places table<string, true>
+---@field squashed table<string, true> below these, all files are to seem the user's
 ---@field layers table<sbx.Layer, { base: string, made: table<string, true> }>
 ---@field count integer
 local Layout = {}
@@ -61,6 +62,12 @@ end
 ---@param format string
 function Layout:note(path, format, ...)
   self.notes[#self.notes + 1] = { path = path, text = format:format(...) }
+end
+
+---A note that is only for -v.
+---@param format string
+function Layout:remark(format, ...)
+  self:note("-", format, ...)
 end
 
 ---@param prefix string
@@ -97,7 +104,8 @@ function Layout:layer_directories(layer, path)
     self.layers[layer] = state
     self:add({ op = "directory", target = state.base })
     if layer.directory then
-      self:add({ op = "bind", source = layer.directory, target = state.base })
+      local source = not layer.held and layer.directory or nil
+      self:add({ op = "bind", source = source, held = layer.held, target = state.base })
     end
     self:add({ op = "directory", target = state.base .. "/work", mode = 448 })
   end
@@ -207,6 +215,7 @@ function PLACE.tmpfs(layout, above, path, rule)
     above:put_mount_point(path, true)
   end
   local step = { op = rule.kind, target = path, mode = rule.mode, read_only = rule.read_only }
+  step.fallback = rule.kind == "proc" or nil
   local zone = Zone.add(layout, rule.kind == "tmpfs" and "fresh" or "bind", step)
   zone.base, zone.made[path] = path ~= "/" and path or "", "directory"
 end
@@ -302,8 +311,24 @@ local function adopt_rules(layout, rules)
   end
 end
 
+---@param host sbx.Host
+---@param places string[]
+---@return boolean
+local function meets_other_owners(host, places)
+  for _, place in ipairs(not host.privileged and places or {}) do
+    local path = place ---@type string?
+    while path and not host:is_shared(path) do
+      path = paths.parent(path)
+    end
+    if path or host.as_root then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param rules table<string, sbx.Rule> by real path
----@param places string[] where the command is likely to write
+---@param places string[] where the command is likely to write, the working directory first
 ---@param host sbx.Host
 ---@return sbx.Layout
 function M.plan(rules, places, host)
@@ -314,7 +339,10 @@ function M.plan(rules, places, host)
     layout.places[place] = true
     hosts.add_branch(layout.wanted, place)
   end
+  layout.squashed = {}
   adopt_rules(layout, rules)
+  local owners = meets_other_owners(host, places) and require("sbx.layout.owners")
+  local uncopied = owners and owners.divide(layout, places)
 
   local absent = {}
   for _, path in ipairs(paths.sorted(layout.rules)) do
@@ -326,13 +354,19 @@ function M.plan(rules, places, host)
       absent[path] = rule.kind == "hide" and not rule.mode and not layout.inhabited[path] or nil
     end
   end
+  if owners and uncopied then
+    owners.copy(layout, uncopied)
+  end
   for _, place in ipairs(places) do
     local zone = paths.nearest(layout.zones, place)
+    if zone and zone.step.source and host.fuse_mode == "lower" and place == places[1] then
+      zone.step.fuse_lower = zone.kind == "overlay" or nil
+    end
     if
       zone
       and zone.layer
       and not zone.skeleton
-      and not zone.step.read_only
+      and not (zone.step.read_only or zone.step.squash)
       and not paths.nearest(absent, place)
     then
       zone:open_way(place)

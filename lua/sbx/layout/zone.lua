@@ -104,7 +104,8 @@ end
 ---Completes an overlay zone's mount, once all its entries are known.
 function Zone:finish()
   local step, layer = self.step, self.layer
-  if self.skeleton and not (layer and layer.kept and self.changeable) then
+  local changeable = self.changeable or self.layout.host.as_root
+  if self.skeleton and not (layer and layer.kept and changeable) then
     -- No change to it has to be recorded, so it can be shown as it is.
     step.op, step.source, step.read_only = "bind", self.base, not layer or nil
     return
@@ -117,6 +118,8 @@ function Zone:finish()
     self:put_directory(self.path) -- a read-only overlay needs two layers
   end
   step.patch = self.base
+  step.fuse_whole = layer and layer.fuse
+  step.fuse_lower = not step.fuse_whole and (step.squash or step.fuse_lower) or nil
 end
 
 return Zone

@@ -1,0 +1,15 @@
+/*
+ * Stands between the kernel and a FUSE server that shows other users' files as the user's own.
+ * An overlay opens its owner's files with O_NOATIME, the server passes that on, and the real file
+ * refuses it. The relay takes the flag out, and passes all else as it is.
+ */
+#ifndef SBX_FUSE_RELAY_H
+#define SBX_FUSE_RELAY_H
+
+/* The largest read that the mount may ask for, since each answer must fit in a socket. */
+#define SBX_FUSE_MAX_READ "131072"
+
+/* Starts a child that lasts as long as the server. Returns the server's descriptor, or -1. */
+int sbx_fuse_relay(int device);
+
+#endif
