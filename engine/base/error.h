@@ -5,10 +5,7 @@
 #ifndef SBX_ERROR_H
 #define SBX_ERROR_H
 
-struct sbx_error {
-    int code;
-    char text[1024];
-};
+#include "sbx.h"
 
 /* Sets the text to "cannot FORMAT: reason" and returns -CODE. */
 int sbx_fail(struct sbx_error *err, int code, const char *format, ...)

@@ -17,10 +17,12 @@
 void sbx_preload(lua_State *L);
 
 int luaopen_sbx_namespace(lua_State *L);
+int luaopen_sbx_core_client(lua_State *L);
 int luaopen_sbx_core_console(lua_State *L);
 int luaopen_sbx_core_diff(lua_State *L);
 int luaopen_sbx_core_fs(lua_State *L);
 int luaopen_sbx_core_janitor(lua_State *L);
+int luaopen_sbx_core_launcher(lua_State *L);
 int luaopen_sbx_core_mount(lua_State *L);
 int luaopen_sbx_core_net(lua_State *L);
 int luaopen_sbx_core_overlay(lua_State *L);
@@ -32,6 +34,9 @@ int luaopen_sbx_core_watch(lua_State *L);
 struct sbx_sandbox *sbx_check_sandbox(lua_State *L, int index);
 
 int sbx_push_failure(lua_State *L, const struct sbx_error *err);
+
+/* Pushes true, or the failure if RESULT is negative. */
+int sbx_push_outcome(lua_State *L, int result, const struct sbx_error *err);
 
 /* Pushes true; or, if RESULT is negative, the failure "cannot ACTION PATH" from errno. */
 int sbx_push_result(lua_State *L, long result, const char *action, const char *path);

@@ -222,6 +222,16 @@ static int terminal_prepare(lua_State *L)
     return 0;
 }
 
+static int terminal_raw(lua_State *L)
+{
+    const struct terminal *terminal = check_terminal(L);
+    struct termios modes = terminal->modes;
+    if (lua_toboolean(L, 2))
+        cfmakeraw(&modes);
+    (void)tcsetattr(terminal->fd, TCSADRAIN, &modes);
+    return 0;
+}
+
 static int terminal_read(lua_State *L)
 {
     char line[4096];
@@ -261,6 +271,7 @@ int luaopen_sbx_core_console(lua_State *L)
     static const luaL_Reg terminal[] = { { "in_foreground", terminal_in_foreground },
                                          { "reclaim", terminal_reclaim },
                                          { "prepare", terminal_prepare },
+                                         { "raw", terminal_raw },
                                          { "read", terminal_read },
                                          { "size", terminal_size },
                                          { "fd", terminal_fd },

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "bindings/bindings.h"
 #include "changes/entry.h"
-#include "changes/layer.h"
+#include "changes/mirror.h"
 
 #define DIFF "sbx.Diff"
 
@@ -109,12 +109,6 @@ static struct sbx_layer *begin(lua_State *L)
     return &diff->layer;
 }
 
-static int push_outcome(lua_State *L, int result, const struct sbx_error *err)
-{
-    lua_pushboolean(L, true);
-    return result < 0 ? sbx_push_failure(L, err) : 1;
-}
-
 static int diff_scan(lua_State *L)
 {
     static const char *const keys[] = { "hidden", "protected", "overlays", NULL };
@@ -128,33 +122,52 @@ static int diff_scan(lua_State *L)
     int result = sbx_scan(layer, &options, &err);
     if (result < 0)
         sbx_tree_free(&layer->tree);
-    return push_outcome(L, result, &err);
+    return sbx_push_outcome(L, result, &err);
 }
 
 static int diff_settle(lua_State *L)
 {
     struct sbx_error err;
     struct sbx_layer *layer = begin(L);
-    return push_outcome(L, sbx_settle(layer, lua_toboolean(L, 2), &err), &err);
+    return sbx_push_outcome(L, sbx_settle(layer, lua_toboolean(L, 2), &err), &err);
 }
 
 static int diff_discard(lua_State *L)
 {
     struct sbx_error err;
-    return push_outcome(L, sbx_discard(begin(L), &err), &err);
+    return sbx_push_outcome(L, sbx_discard(begin(L), &err), &err);
 }
 
 static int diff_apply(lua_State *L)
 {
     struct sbx_error err;
     struct sbx_layer *to = &check_diff(L, 2)->layer;
-    return push_outcome(L, sbx_apply(begin(L), to, &err), &err);
+    struct sbx_layer *from = begin(L);
+    int result = sbx_apply(from, to, &err);
+    if (result == 0 && from->running)
+        result = sbx_mirror_note_applied(from, to, &err);
+    return sbx_push_outcome(L, result, &err);
+}
+
+static int diff_mirror(lua_State *L)
+{
+    struct sbx_error err;
+    struct sbx_layer *layer = begin(L);
+    return sbx_push_outcome(L, sbx_mirror(layer, sbx_check_text(L, 2), !layer->running, &err),
+                            &err);
+}
+
+static int diff_revert(lua_State *L)
+{
+    struct sbx_error err;
+    int view = (int)luaL_checkinteger(L, 2);
+    return sbx_push_outcome(L, sbx_revert(begin(L), view, &err), &err);
 }
 
 static int diff_sweep(lua_State *L)
 {
     struct sbx_error err;
-    return push_outcome(L, sbx_sweep(begin(L), &err), &err);
+    return sbx_push_outcome(L, sbx_sweep(begin(L), &err), &err);
 }
 
 static int diff_node(lua_State *L)
@@ -406,8 +419,8 @@ static int diff_write(lua_State *L)
     const char *bytes = luaL_checklstring(L, 4, &size);
     struct sbx_error err;
     luaL_argcheck(L, !strchr(name, '/'), 3, "a name has no slash");
-    return push_outcome(L, sbx_layer_write(&diff->layer, node, name, bytes, size, 0644, &err),
-                        &err);
+    return sbx_push_outcome(L, sbx_layer_write(&diff->layer, node, name, bytes, size, 0644, &err),
+                            &err);
 }
 
 int luaopen_sbx_core_diff(lua_State *L)
@@ -421,6 +434,7 @@ int luaopen_sbx_core_diff(lua_State *L)
                                         { "named", diff_named },       { "select", diff_select },
                                         { "selected", diff_selected }, { "force", diff_force },
                                         { "read", diff_read },         { "write", diff_write },
+                                        { "mirror", diff_mirror },     { "revert", diff_revert },
                                         { "close", diff_close },       { 0 } };
     static const luaL_Reg functions[] = { { "open", open_diff }, { 0 } };
     sbx_define_class(L, DIFF, methods);

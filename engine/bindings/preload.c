@@ -37,10 +37,12 @@ void sbx_preload(lua_State *L)
     static const luaL_Reg native[] = {
         { "sbx.namespace", luaopen_sbx_namespace },
         { "sbx.core.anchor", luaopen_sbx_core_anchor },
+        { "sbx.core.client", luaopen_sbx_core_client },
         { "sbx.core.console", luaopen_sbx_core_console },
         { "sbx.core.diff", luaopen_sbx_core_diff },
         { "sbx.core.fs", luaopen_sbx_core_fs },
         { "sbx.core.janitor", luaopen_sbx_core_janitor },
+        { "sbx.core.launcher", luaopen_sbx_core_launcher },
         { "sbx.core.mount", luaopen_sbx_core_mount },
         { "sbx.core.net", luaopen_sbx_core_net },
         { "sbx.core.overlay", luaopen_sbx_core_overlay },

@@ -52,16 +52,24 @@ static int now(lua_State *L)
 
 static int wait_for(lua_State *L)
 {
-    struct pollfd sources[8];
     int milliseconds = (int)luaL_checkinteger(L, 1);
     int count = lua_gettop(L) - 1;
-    luaL_argcheck(L, count <= (int)SBX_COUNT(sources), count + 1, "too many descriptors");
+    luaL_checkstack(L, count + 1, "too many descriptors");
+    struct pollfd *sources = lua_newuserdatauv(L, (size_t)count * sizeof *sources, 0);
     for (int i = 0; i < count; i++)
         sources[i] = (struct pollfd){ (int)luaL_checkinteger(L, i + 2), POLLIN, 0 };
     (void)poll(sources, (nfds_t)count, milliseconds);
     for (int i = 0; i < count; i++)
         lua_pushboolean(L, sources[i].revents);
     return count;
+}
+
+static int read_some(lua_State *L)
+{
+    char block[64 * 1024];
+    ssize_t count = TEMP_FAILURE_RETRY(read((int)luaL_checkinteger(L, 1), block, sizeof block));
+    lua_pushlstring(L, block, count > 0 ? (size_t)count : 0);
+    return count > 0 || (count < 0 && errno == EAGAIN);
 }
 
 static int streams_close(lua_State *L)
@@ -147,9 +155,8 @@ int luaopen_sbx_core_process(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "close", streams_close }, { 0 } };
     static const luaL_Reg functions[] = {
-        { "ids", ids }, { "cwd", cwd },       { "environ", environment },
-        { "now", now }, { "wait", wait_for }, { "run", run },
-        { 0 }
+        { "ids", ids },       { "cwd", cwd }, { "environ", environment }, { "now", now },
+        { "wait", wait_for }, { "run", run }, { "read", read_some },      { 0 }
     };
     sbx_define_class(L, STREAMS, methods);
     luaL_newlib(L, functions);

@@ -13,6 +13,12 @@ int sbx_push_failure(lua_State *L, const struct sbx_error *err)
     return 3;
 }
 
+int sbx_push_outcome(lua_State *L, int result, const struct sbx_error *err)
+{
+    lua_pushboolean(L, true);
+    return result < 0 ? sbx_push_failure(L, err) : 1;
+}
+
 int sbx_push_result(lua_State *L, long result, const char *action, const char *path)
 {
     if (result < 0) {

@@ -107,12 +107,13 @@ static int record(struct sbx_map *base, const struct sbx_layer *layer, const str
                      (S_ISDIR(node->mode) && sbx_map_find(&layer->base, node->key));
     if (!needs_one)
         return 0;
+    /* The old record stands, so that the conflict ends if the host puts things back. */
+    const struct sbx_record *old = troubled ? sbx_map_find(&layer->base, node->key) : NULL;
+    struct sbx_record value = old && !for_run ? *old : sbx_record_of_host(node);
     struct sbx_record *record = sbx_map_put(base, node->key);
     if (!record)
         return -1;
-    /* The old record stands, so that the conflict ends if the host puts things back. */
-    const struct sbx_record *old = troubled ? sbx_map_find(&layer->base, node->key) : NULL;
-    *record = old && !for_run ? *old : sbx_record_of_host(node);
+    *record = value;
     if (!old || for_run)
         record->flags |= (node->flags & SBX_CONFLICT ? SBX_RECORD_STALE : 0) |
                          (node->flags & SBX_REPLACED ? SBX_RECORD_REPLACED : 0);
@@ -124,6 +125,22 @@ static int record(struct sbx_map *base, const struct sbx_layer *layer, const str
     return 0;
 }
 
+/* While a run goes on, its next change to a path starts from where both sides last agreed. */
+static int remember_agreement(struct sbx_layer *layer)
+{
+    for (uint32_t i = 1; i < layer->tree.count; i++) {
+        const struct sbx_node *node = &layer->tree.nodes[i];
+        if (node->kind || !(node->flags & SBX_IN_LAYER) ||
+            (node->flags & (SBX_REPLACED | SBX_HIDDEN | SBX_PROTECTED)))
+            continue;
+        struct sbx_record *record = sbx_map_put(&layer->base, node->key);
+        if (!record)
+            return -1;
+        *record = sbx_record_of_host(node);
+    }
+    return 0;
+}
+
 int sbx_settle(struct sbx_layer *layer, bool for_run, struct sbx_error *err)
 {
     struct sbx_tree *tree = &layer->tree;
@@ -132,12 +149,15 @@ int sbx_settle(struct sbx_layer *layer, bool for_run, struct sbx_error *err)
     for (uint32_t i = 0; i < tree->count; i++)
         tree->nodes[i].flags &= ~SBX_SELECTED;
     sbx_tree_weigh_selection(tree);
+    if (layer->running && remember_agreement(layer) < 0)
+        return sbx_fail(err, errno, "record the state of the host");
+    struct sbx_map *records = layer->running ? &layer->base : &base;
     for (uint32_t i = tree->count; i-- > 1;)
-        if (tidy(&sides, i, for_run) < 0 || record(&base, layer, &tree->nodes[i], for_run) < 0)
+        if (tidy(&sides, i, for_run) < 0 || record(records, layer, &tree->nodes[i], for_run) < 0)
             return sbx_fail_at(tree, i, "tidy the changeset's copy of", err);
-    struct sbx_map old = layer->base;
-    layer->base = base;
-    base = old;
+    struct sbx_map kept = *records;
+    *records = layer->base;
+    layer->base = kept;
     return sbx_base_save(&layer->base, layer->records, false, err);
 }
 

@@ -16,6 +16,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 enum sbx_kind {
@@ -65,16 +66,6 @@ struct sbx_node {
     uint16_t mode, host_mode; /* 0 on a side where it is absent */
     uint8_t kind;
 };
-
-struct sbx_buffer {
-    char *data;
-    size_t size, capacity;
-};
-
-/* Returns room for SIZE more bytes at the end, or NULL with errno set. */
-void *sbx_buffer_extend(struct sbx_buffer *buffer, size_t size);
-void sbx_buffer_free(struct sbx_buffer *buffer);
-#define sbx_autofree __attribute__((cleanup(sbx_buffer_free)))
 
 /* Called now and then during long work. TOTAL is 0 if it is not known. */
 struct sbx_progress {

@@ -22,9 +22,12 @@ union endpoint {
 static socklen_t parse_endpoint(const char *address, int port, union endpoint *endpoint)
 {
     memset(endpoint, 0, sizeof *endpoint);
-    if (address[0] == '/' && strlen(address) < sizeof endpoint->local.sun_path) {
+    size_t length = strlen(address);
+    if ((address[0] == '/' || address[0] == '@') && length < sizeof endpoint->local.sun_path) {
         endpoint->local.sun_family = AF_UNIX;
-        memcpy(endpoint->local.sun_path, address, strlen(address) + 1);
+        memcpy(endpoint->local.sun_path, address, length + 1);
+        if (address[0] == '@') /* an abstract name; ours are padded with NULs, on both sides */
+            endpoint->local.sun_path[0] = '\0';
         return sizeof endpoint->local;
     }
     if (inet_pton(AF_INET, address, &endpoint->ipv4.sin_addr) == 1) {

@@ -11,7 +11,8 @@ local store = require("sbx.changeset.store")
 
 ---An open changeset. On failure each method returns `nil, message, code`.
 ---@class sbx.OpenChangeset
----@field private changeset sbx.Changeset
+---@field package changeset sbx.Changeset
+---@field package adjust? fun(changes: sbx.Changes)
 local Open = {}
 
 ---@param key string
@@ -28,21 +29,24 @@ Open.__close = Open.close
 ---@field paths? string[] absolute, or relative to the project; by default all
 ---@field force? boolean overwrite what the host has changed
 
----@param changeset sbx.Changeset
+---@param open sbx.OpenChangeset
 ---@param choice? sbx.Choice
 ---@param undoing boolean
 ---@param action fun(changes: sbx.Changes, force?: boolean): any
 ---@return any, string?, string?
-local function with_choice(changeset, choice, undoing, action)
+local function with_choice(open, choice, undoing, action)
   choice = choice or {}
   problem.check_keys("the choice of changes", choice, { paths = "table", force = "boolean" })
   return problem.attempt(function()
-    local changes <close> = Changes.of(changeset, undoing)
+    local changes <close> = Changes.of(open.changeset, undoing)
     local chosen = choice.paths and {}
     for index, path in ipairs(choice.paths or {}) do
       chosen[index] = paths.expand(path, changes.project, changes.home)
     end
     changes:select(chosen, true)
+    if rawget(open, "adjust") then
+      open.adjust(changes)
+    end
     return action(changes, choice.force)
   end)
 end
@@ -59,7 +63,7 @@ end
 ---@param choice? sbx.Choice
 ---@return sbx.Change[]? changes, string? err, string? code
 function Open:changes(choice)
-  return with_choice(self.changeset, choice, false, function(changes)
+  return with_choice(self, choice, false, function(changes)
     local list = {}
     for change in changes:each() do
       list[#list + 1] = change
@@ -71,7 +75,7 @@ end
 ---@param choice? sbx.Choice
 ---@return string? patch, string? err, string? code
 function Open:patch(choice)
-  return with_choice(self.changeset, choice, false, function(changes)
+  return with_choice(self, choice, false, function(changes)
     local parts = {}
     require("sbx.review.patch").write(changes, function(part)
       parts[#parts + 1] = part
@@ -83,19 +87,19 @@ end
 ---@param choice? sbx.Choice
 ---@return integer? count, string? err, string? code ESTALE for a conflict
 function Open:apply(choice)
-  return with_choice(self.changeset, choice, false, apply)
+  return with_choice(self, choice, false, apply)
 end
 
 ---@param choice? sbx.Choice
 ---@return integer? count, string? err, string? code ESTALE for a conflict
 function Open:undo(choice)
-  return with_choice(self.changeset, choice, true, apply)
+  return with_choice(self, choice, true, apply)
 end
 
 ---@param choice? sbx.Choice
 ---@return integer? count, string? err, string? code
 function Open:discard(choice)
-  return with_choice(self.changeset, choice, false, function(changes)
+  return with_choice(self, choice, false, function(changes)
     local count = changes.diff:total(0, true)
     changes:discard()
     return count
@@ -129,6 +133,14 @@ local function wrap(opener)
   return problem.attempt(function()
     return setmetatable({ changeset = opener() }, Open)
   end)
+end
+
+---For a live sandbox; it is no part of the public API.
+---@param changeset sbx.Changeset
+---@param adjust fun(changes: sbx.Changes) called with each selection, before it is acted on
+---@return sbx.OpenChangeset
+function M.of(changeset, adjust)
+  return setmetatable({ changeset = changeset, adjust = adjust }, Open)
 end
 
 ---Locks a changeset.

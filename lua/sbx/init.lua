@@ -21,6 +21,12 @@ local MODULES = {
 ---@type fun(definition: sbx.RecipeDefinition): sbx.Recipe
 sbx.recipe = require("sbx.core.anchor")(require("sbx.recipe").define)
 
+---Starts a live sandbox. `options` are those of the command line, and `cwd`.
+---@type fun(recipe: string, options?: table<string, any>): sbx.Live?, string?, string?
+sbx.open = require("sbx.core.anchor")(function(recipe, options)
+  return require("sbx.live").open(recipe, options)
+end)
+
 ---Makes the recipe for a coding agent.
 ---@type fun(definition: sbx.AgentDefinition): sbx.Recipe
 sbx.agent = require("sbx.core.anchor")(function(definition)

@@ -19,7 +19,9 @@ local M = {}
 ---@field configure? fun(box: sbx.Box, args: sbx.Args) runs after that of the recipe it extends
 ---@field command? fun(args: sbx.Args): string[] what to run, if not just the words given
 ---@field takes_arguments? boolean a word that is no option of sbx's starts the command
----@field review? fun(change: sbx.Change, result: { code: integer }): "apply"|"discard"|nil
+---@field before? fun(sandbox: sbx.Live, args: sbx.Args) runs in front of the first command
+---@field after? fun(sandbox: sbx.Live, result: sbx.Outcome) runs after the last, before the review
+---@field review? fun(change: sbx.Change, result: sbx.Outcome): "apply"|"discard"|nil
 
 ---@class sbx.Recipe: sbx.RecipeDefinition
 ---@field name string
@@ -35,9 +37,12 @@ local KEYS = {
   options = "table",
   configure = "function",
   command = "function",
+  before = "function",
+  after = "function",
   review = "function",
   takes_arguments = "boolean",
 }
+local READERS = { duration = true, size = true, count = true, cpus = true }
 local OPTION_KEYS = {
   name = "string",
   help = "string",
@@ -58,6 +63,12 @@ function M.define(definition)
     problem.check_keys("an option", option, OPTION_KEYS)
     if not (option.name and option.help) then
       problem.mistake("an option needs a name and help")
+    elseif not option.name:find("^%l[%l%d-]*$") then
+      problem.mistake("write the option '%s' in lower case, with no dashes in front", option.name)
+    elseif option.read and not READERS[option.read] then
+      problem.mistake("read must be duration, size, count or cpus, not '%s'", option.read)
+    elseif not option.value and (option.read or option.choices or option.bare or option.many) then
+      problem.mistake("the option '%s' needs a word for its value: value = \"WORD\"", option.name)
     end
   end
   return setmetatable(definition, Recipe) --[[@as sbx.Recipe]]
@@ -69,6 +80,13 @@ function Recipe:lineage()
   local list = self.parent and self.parent:lineage() or {}
   list[#list + 1] = self
   return list
+end
+
+---Whether it, or a recipe that it extends, has this hook.
+---@param key "before"|"after"|"review"
+---@return boolean
+function Recipe:has(key)
+  return self[key] ~= nil or self.parent ~= nil and self.parent:has(key)
 end
 
 ---@return sbx.Option[]
@@ -87,12 +105,23 @@ function M.is_file(name)
   return name:lower():find("%.lua$") ~= nil
 end
 
+---Runs a file that a person wrote.
+---@param file string
+---@return any result, string text
+function M.run_file(file)
+  local text = problem.check(fs.read(file)):gsub("^\239\187\191", ""):gsub("^#[^\n]*", "")
+  if text:find("^\255\254") or text:find("^\254\255") or text:find("^[^%z]?%z") then
+    problem.raise("%s is in UTF-16 or UTF-32; save it as UTF-8", file)
+  end
+  local chunk, message = load(text, "@" .. file, "t")
+  -- Lua shortens a long name.
+  return problem.check(chunk, message and file .. message:gsub("^.-(:%d+:)", "%1", 1))(), text
+end
+
 ---@param file string
 ---@return sbx.Recipe
 local function load_file(file)
-  local text = problem.check(fs.read(file)):gsub("^\239\187\191", ""):gsub("^#[^\n]*", "")
-  local chunk = problem.check(load(text, "@" .. file, "t"))
-  local recipe = chunk()
+  local recipe = M.run_file(file)
   if getmetatable(recipe) ~= Recipe then
     problem.raise("%s must end with: return sbx.recipe({ ... })", file)
   end
@@ -151,6 +180,16 @@ function M.find(name, directory, passed)
       )
   end
   return recipe
+end
+
+---Adds what the user's config.lua says to a recipe and to its arguments.
+---@param recipe sbx.Recipe
+---@param args sbx.Args
+---@param cwd string
+---@return sbx.Recipe
+function M.configured(recipe, args, cwd)
+  local file = user.config .. "/config.lua"
+  return fs.stat(file) and require("sbx.config").apply(file, recipe, args, cwd) or recipe
 end
 
 ---The names of the built-in recipes and the user's.

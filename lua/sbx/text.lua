@@ -54,6 +54,13 @@ function M.printable(text, controls)
   return M.replace_non_ascii(text:gsub(controls or "%c", escape_bytes), escape_bytes, is_deceptive)
 end
 
+---Like `printable`, but tabs and line ends stay.
+---@param text string
+---@return string
+function M.printable_lines(text)
+  return M.printable(text, "[%z\1-\8\11-\31\127]")
+end
+
 ---A word as a shell reads it back.
 ---@param word string
 ---@return string

@@ -9,6 +9,7 @@
 ---@field in_foreground fun(self: sbx.Terminal): boolean
 ---@field reclaim fun(self: sbx.Terminal) takes it back from a job that has ended
 ---@field prepare fun(self: sbx.Terminal) restores its modes, and drops what was typed ahead
+---@field raw fun(self: sbx.Terminal, on: boolean) passes every key on, or restores its modes
 ---@field read fun(self: sbx.Terminal): string?
 ---@field size fun(self: sbx.Terminal): integer, integer rows and columns
 ---@field fd fun(self: sbx.Terminal): integer

@@ -38,6 +38,17 @@ function Diff:apply(to, progress) end
 ---@return boolean? ok, string? err, string? code
 function Diff:sweep() end
 
+---Takes in what is new in a run's layer. Unless the layer is `running`, that run must have ended.
+---@param live string
+---@param progress? sbx.Progress
+---@return boolean? ok, string? err, string? code
+function Diff:mirror(live, progress) end
+
+---Takes the selected changes back inside a running sandbox.
+---@param view integer its root directory
+---@return boolean? ok, string? err, string? code
+function Diff:revert(view) end
+
 ---@param node integer
 ---@return string name, integer after the first node that is not below it
 ---@return sbx.ChangeKind? kind, sbx.FileType type, boolean conflict

@@ -18,6 +18,7 @@
 ---@field environ fun(): string[]
 ---@field now fun(): integer nanoseconds since 1970
 ---@field wait fun(milliseconds: integer, ...: integer): boolean, boolean, boolean which are readable
+---@field read fun(fd: integer): string? what has come; nil at the end
 ---@field run fun(helper: sbx.Helper): sbx.HelperResult?, string?, string?
 local process = {}
 

@@ -81,6 +81,7 @@ end
 local function own_program(box)
   local is_sbx = package.loaded["sbx.cli.main"] ~= nil -- or else we are a library in some other
   local path = is_sbx and fs.readlink("/proc/self/exe")
+  path = path and fs.stat(path) and path -- a launcher may have come from memory
   return (box:resolve(path or Tool.find(box, "sbx", "the AWS broker").path))
 end
 

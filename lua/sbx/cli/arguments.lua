@@ -19,8 +19,9 @@ end
 ---@param recipe sbx.Recipe
 ---@param words string[]
 ---@param index integer of the first word after the recipe's name
+---@param strict? boolean even an agent takes only sbx's options
 ---@return sbx.Args
-function M.parse(recipe, words, index)
+function M.parse(recipe, words, index, strict)
   local known, spelled, args = recipe:all_options(), {}, {}
   for _, option in ipairs(known) do
     spelled["--" .. option.name] = option
@@ -30,7 +31,7 @@ function M.parse(recipe, words, index)
   end
   local lenient = false
   for _, ancestor in ipairs(recipe:lineage()) do
-    lenient = lenient or ancestor.takes_arguments == true
+    lenient = lenient or ancestor.takes_arguments == true and not strict
   end
   while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
     local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$")
@@ -39,15 +40,18 @@ function M.parse(recipe, words, index)
       break
     end
     local option = spelled[name] or refuse(name, known, recipe)
-    if text and not option.value then
+    local switched = text == "true" and (option.bare or not option.value)
+    if text and not option.value and not switched and text ~= "false" then
       problem.misuse("%s takes no value", name)
     elseif not text and option.value and not option.bare then
       index = index + 1
       text = words[index] ~= "--" and words[index]
         or problem.misuse("%s needs a value: %s %s", name, name, option.value)
     end
-    local key, value =
-      options.key(option), text and options.read(option, text) or option.bare or true
+    local key, value = options.key(option), option.bare or text ~= "false"
+    if text and option.value and not switched then
+      value = options.read(option, text)
+    end
     if option.many then
       args[key] = args[key] or {}
       table.insert(args[key], value)
@@ -58,6 +62,32 @@ function M.parse(recipe, words, index)
   end
   args.command = table.move(words, words[index] == "--" and index + 1 or index, #words, 1, {})
   return args
+end
+
+---Like `parse`, where no command may follow.
+---@param recipe sbx.Recipe
+---@param words string[]
+---@param index integer
+---@return sbx.Args
+function M.parse_options(recipe, words, index)
+  local args = M.parse(recipe, words, index, true)
+  if args.command[1] then
+    problem.misuse("unknown option '%s'; an option starts with --", args.command[1])
+  end
+  return args
+end
+
+---@param recipe sbx.Recipe
+---@param name string with "_" or "-"
+---@return sbx.Option
+function M.named(recipe, name)
+  local word, known = "--" .. name:gsub("^%-+", ""):gsub("_", "-"), recipe:all_options()
+  for _, option in ipairs(known) do
+    if "--" .. option.name == word then
+      return option
+    end
+  end
+  return refuse(word, known, recipe)
 end
 
 return M

@@ -24,16 +24,21 @@ local UNPAGED_ROWS = 50
 
 ---@param request sbx.Request
 ---@param applied? boolean
+---@param looking? boolean it may belong to a sandbox that is running
 ---@return sbx.Changeset
-local function open(request, applied)
+local function open(request, applied, looking)
   local directory = request.changeset and store.find(request.changeset, request.cwd)
     or store.newest(request.cwd, applied)
     or problem.raise(
       "no changeset from this directory %s; see `sbx list`",
       applied and "has an apply to undo" or "is in the store"
     )
-  local changeset = Changeset.open(directory)
-  require("sbx.cli.progress").show_for(changeset)
+  local show_progress = require("sbx.cli.progress").show_for
+  local changeset = looking
+      and require("sbx.core.fs").stat(directory .. "/.sbx/live")
+      and require("sbx.changeset.live").look(directory, show_progress)
+    or Changeset.open(directory)
+  show_progress(changeset)
   return changeset
 end
 
@@ -60,19 +65,22 @@ end
 ---@param request sbx.Request
 ---@return integer status
 function M.status(request)
-  local changeset <close> = open(request)
+  local changeset <close> = open(request, false, true)
   local changes <close> = Changes.of(changeset)
   changes:select(request.paths)
   local count = changes.diff:total(0, true)
   say.clear()
   if request.json then
+    changeset:yield_turn() -- a slow reader must not hold up a run
     print_changes_json(changes)
   elseif count == 0 then
     say.note("no changes are pending in %s; `sbx list` shows all changesets", changeset:name())
   else
     local terminal = console.is_terminal(1) and console.terminal()
     local rows = request.all and math.huge or terminal and terminal:size() - 1 or UNPAGED_ROWS
-    io.stdout:write(require("sbx.review.summary").render(changes, rows, say.painter(1)))
+    local summary = require("sbx.review.summary").render(changes, rows, say.painter(1))
+    changeset:yield_turn()
+    io.stdout:write(summary)
   end
   return request.exit_code and count > 0 and 1 or 0
 end
@@ -80,7 +88,7 @@ end
 ---@param request sbx.Request
 ---@return integer status
 function M.diff(request)
-  local changeset <close> = open(request)
+  local changeset <close> = open(request, false, true)
   local changes <close> = Changes.of(changeset)
   local dialogue = console.is_terminal(1)
     and not request.json
@@ -93,15 +101,19 @@ function M.diff(request)
   local outside = not request.paths and changes.diff:total(0) - changes.diff:total(0, true) or 0
   local parts, on_screen = {}, console.is_terminal(1)
   local omissions = require("sbx.review.patch").write(changes, function(part)
-    if request.json then
+    part = on_screen and not request.json and text.printable_lines(part) or part
+    if request.json or changeset.live then
       parts[#parts + 1] = part
     else
-      io.stdout:write(on_screen and text.printable(part, "[%z\1-\8\11-\31\127]") or part)
+      io.stdout:write(part)
     end
   end, true)
+  changeset:yield_turn()
   changes:git().scratch.janitor:abandon() -- the copies can go after we have
   if request.json then
     print_json({ patch = table.concat(parts), omitted = omissions })
+  else
+    io.stdout:write(table.concat(parts))
   end
   for _, omission in ipairs(omissions) do
     say.note("not in the patch: %s", omission)
@@ -204,10 +216,30 @@ function M.list(request)
   for index, listed in ipairs(store.list()) do
     rows[index], width = row_of(listed), math.max(width, math.min(#listed.name, 60))
   end
+  local sandboxes, by_directory = {}, {}
+  for _, row in ipairs(rows) do
+    by_directory[row.directory] = row
+  end
+  for index, it in ipairs(require("sbx.live.running").list()) do
+    sandboxes[index] = {
+      name = it.name,
+      pid = it.pid,
+      recipe = it.recipe,
+      project = it.project,
+      time = it.time,
+      changeset = it.changeset,
+    }
+    if not request.json then
+      local row = by_directory[it.changeset]
+        or { name = it.name, project = it.project, time = it.time }
+      rows[#rows + 1] = not by_directory[it.changeset] and row or nil
+      row.pid, width = it.pid, math.max(width, math.min(#it.name, 60))
+    end
+  end
   if request.json then
-    print_json({ changesets = rows })
+    print_json({ changesets = rows, running = sandboxes })
   elseif #rows == 0 then
-    say.note("no changesets in %s", store.directory())
+    say.note("no changesets in %s, and no sandbox is running", store.directory())
   end
   local format, home = "%-" .. width .. "s  %-8s %8s %10s  %-16s  %s\n", paths.resolve(user.home)
   for index, row in ipairs(request.json and {} or rows) do
@@ -221,13 +253,14 @@ function M.list(request)
       format:format(
         text.printable(row.name),
         row.error and "damaged"
+          or row.pid and "running"
           or row.running and "in use"
           or row.cache and "cache"
           or row.changes > 0 and "pending"
           or not row.undoable and "empty"
           or "applied",
-        row.changes or "",
-        require("sbx.quantity").format_size(row.bytes or 0),
+        not row.pid and row.changes or "",
+        row.pid and "" or require("sbx.quantity").format_size(row.bytes or 0),
         row.time and os.date("%Y-%m-%d %H:%M", row.time) or "",
         text.printable(place)
       )

@@ -76,6 +76,10 @@ function M.main(words, cwd)
   for index = #words, 2, -1 do
     dashes = words[index] == "--" and index or dashes
   end
+  local first = dashes + 1
+  if name == "attach" and dashes > 3 and not words[2]:find("^%-") then
+    dashes, first = 3, 3 -- as after a recipe, the dashes may be left out
+  end
   local ok, args = M.parser_for(name):pparse(table.move(words, 2, dashes - 1, 1, {}))
   if not ok then
     problem.misuse("%s; see `sbx %s --help`", args:gsub("\n", "; "), name)
@@ -83,6 +87,10 @@ function M.main(words, cwd)
     return list_recipes(args)
   elseif name == "doctor" then
     return require("sbx.cli.doctor").main(args)
+  elseif name == "attach" then
+    return require("sbx.cli.attach").main(args.name, table.move(words, first, #words, 1, {}), cwd)
+  elseif name == "serve" then
+    return require("sbx.cli.serve").main()
   end
   args.cwd, args.path = cwd, args.path or {}
   for _, path in ipairs(table.move(words, dashes + 1, #words, #args.path + 1, args.path)) do

@@ -52,7 +52,7 @@ end
 ---@return string
 function Dialogue:colour_patch(patch)
   return (
-    text.printable(patch, "[%z\1-\8\11-\31\127]"):gsub("[^\n]+", function(line)
+    text.printable_lines(patch):gsub("[^\n]+", function(line)
       local colour = PATCH_COLOURS[line:sub(1, 1)]
       return colour and self.paint(colour, line)
     end)

@@ -61,7 +61,7 @@ function Job:stop(signal)
   end
 end
 
----Waits for the command's end, which is also the sandbox's.
+---Waits for the command's end.
 ---@return sbx.Event
 function Job:wait()
   local signals <close> = self.signals --[[@as sbx.Signals]]
@@ -93,7 +93,6 @@ function Job.start(sandbox, command)
   command.group = not job.own_group and "shared"
     or job:in_foreground() and "foreground"
     or "background"
-  command.last = true
   job.signals = problem.check(console.watch(table.unpack(RELAYED)))
   job.id = problem.check(sandbox:spawn(command))
   return job

@@ -9,6 +9,8 @@ local RECIPE_FAILED, REFUSED, MISUSED = 125, 1, 2
 local COMMANDS = {
   recipes = true,
   doctor = true,
+  attach = true,
+  serve = true,
   list = true,
   status = true,
   diff = true,
@@ -39,6 +41,10 @@ local function dispatch(words, statuses)
     return require("sbx.cli.help").version()
   elseif first == "--aws-credentials" then -- the credential_process of a sandbox with that broker
     return require("sbx.brokers.aws_client").main(words[2])
+  elseif first == "--launcher" then -- for a program that embeds sbx
+    return require("sbx.cli.launcher").main()
+  elseif first == "--complete" then -- for the shells' completion scripts
+    return require("sbx.cli.complete").main(table.move(words, 2, #words, 1, {}))
   end
   local position = first == "recipe" and 2 or 1
   local name = words[position]
@@ -49,6 +55,9 @@ local function dispatch(words, statuses)
     return dispatch({ words[2], "--help" }, statuses)
   elseif COMMANDS[first] then
     collectgarbage("restart")
+    if first == "attach" then
+      statuses.failure, statuses.misuse = RECIPE_FAILED, RECIPE_FAILED
+    end
     return require("sbx.cli.commands").main(words, problem.check(process.cwd()))
   end
 

@@ -16,57 +16,25 @@ local function rescan(changes)
   changes:refresh()
 end
 
----Selects the changes for which the recipe's `review` gave `wanted`.
----@param changes sbx.Changes
----@param verdicts table<string, string> by path
----@param wanted string
-local function select_verdict(changes, verdicts, wanted)
-  changes:select({})
-  for node, path in changes:walk(0) do
-    if verdicts[path] == wanted then
-      changes.diff:select(node, true, not path:find("/%.git$"))
-    end
-  end
-end
-
 ---@param changes sbx.Changes
 ---@param recipe sbx.Recipe
----@param result { code: integer }
+---@param result sbx.Outcome
 local function consult(changes, recipe, result)
-  local lineage, verdicts, given, skip_until = recipe:lineage(), {}, {}, 0
-  for node, path in changes:walk(0) do
-    local name, after, _, type = changes.diff:node(node)
-    local change = node >= skip_until and changes:change(node)
-    if node >= skip_until and name == ".git" and type == "directory" then
-      skip_until = after
-      change = change
-        or { path = path, relative = changes:relative(path), kind = "modified", type = type }
-    end
-    for index = change and #lineage or 0, 1, -1 do
-      local ancestor = lineage[index]
-      local verdict = not verdicts[path]
-        and ancestor.review
-        and ancestor.review(change --[[@as sbx.Change]], result)
-      if verdict and verdict ~= "apply" and verdict ~= "discard" then
-        problem.raise(
-          '%s: review must return "apply", "discard" or nil, not %s',
-          ancestor.file,
-          verdict
-        )
-      elseif verdict then
-        verdicts[path], given[verdict] = verdict, true
-      end
-    end
+  local policy = require("sbx.review.verdicts")
+  local verdicts, given = policy.ask(changes, recipe, result)
+  local function select_verdict(wanted)
+    changes:select({})
+    policy.mark(changes, verdicts, wanted, true)
   end
   if given.discard then
-    select_verdict(changes, verdicts, "discard")
+    select_verdict("discard")
     say.note("the recipe discards %s", text.count(changes.diff:total(0, true), "change"))
     changes:discard()
     rescan(changes)
   end
   if given.apply then
     applying.apply(changes, function()
-      select_verdict(changes, verdicts, "apply")
+      select_verdict("apply")
     end, {})
     rescan(changes)
   end
@@ -85,6 +53,9 @@ function M.page_diff(changes, dialogue)
     parts[#parts + 1] = "Not shown: " .. text.printable(omission) .. "\n"
   end
   say.clear()
+  if changes.changeset.live then
+    changes.changeset:yield_turn()
+  end
   dialogue:page(size + #omissions > 0 and table.concat(parts) or "No file's contents differ.\n")
 end
 
@@ -190,9 +161,9 @@ local function only_noise(changes)
 end
 
 ---@class sbx.Ending
----@field recipe sbx.Recipe
+---@field recipe? sbx.Recipe nil if its hook has failed, and nothing may be decided
 ---@field keeping sbx.Keeping
----@field status integer
+---@field result sbx.Outcome
 ---@field unstarted boolean
 ---@field terminal? sbx.Terminal
 
@@ -200,17 +171,14 @@ end
 ---@param ending sbx.Ending
 local function decide(changeset, ending)
   local changes <close> = Changes.of(changeset)
-  for _, ancestor in ipairs(ending.recipe:lineage()) do
-    if ancestor.review then
-      consult(changes, ending.recipe, { code = ending.status })
-      break
-    end
+  if ending.recipe:has("review") then
+    consult(changes, ending.recipe, ending.result)
   end
   local keeping = ending.keeping
   local dialogue = not keeping.unasked and require("sbx.cli.dialogue").open(ending.terminal)
   if changes.diff:total(0) == 0 then
     return
-  elseif keeping.apply and ending.status == 0 then
+  elseif keeping.apply and ending.result.code == 0 then
     applying.apply(changes, function()
       changes:select(keeping.apply == "project" and changes:project_paths() or nil)
     end, {})
@@ -223,16 +191,16 @@ end
 
 ---@param changeset sbx.Changeset whose run has ended
 ---@param ending sbx.Ending
----@return integer status
+---@return boolean sound false if something failed, which has been said
 function M.after_run(changeset, ending)
-  local record, status = changeset.record, ending.status
+  local record, sound = changeset.record, true
   local applied_before = #record.undos
-  if record.count > 0 then
+  if record.count > 0 and ending.recipe then
     local ok, failure = xpcall(decide, problem.locate, changeset, ending)
     if not ok then
       ---@cast failure sbx.Problem
       say.failure(failure.message, failure.advice)
-      status = status == 0 and 125 or status
+      sound = false
     end
   end
   if record.count > 0 then
@@ -251,7 +219,7 @@ function M.after_run(changeset, ending)
   if #record.undos > applied_before then
     require("sbx.changeset.store").expire()
   end
-  return status
+  return sound
 end
 
 return M

@@ -7,7 +7,7 @@ local problem = require("sbx.problem")
 
 local M = {}
 
-local TIMED_OUT, KILLED = 124, 137
+local TIMED_OUT, FAILED, KILLED = 124, 125, 137
 
 ---@param format string
 local function note(format, ...)
@@ -29,7 +29,7 @@ end
 ---@param box sbx.Box
 ---@param launch sbx.Launch
 ---@param verbose? boolean
-local function report_view(box, launch, verbose)
+function M.report_view(box, launch, verbose)
   for _, entry in ipairs(launch.notes) do
     if verbose or paths.within(box.cwd, entry.path) then
       note("%s", entry.text)
@@ -51,7 +51,7 @@ end
 ---@param launch sbx.Launch
 ---@param program string
 ---@return integer status
-local function conclude(event, box, launch, program)
+local function explain(event, box, launch, program)
   local limits = box.limits
   local limit = event.limit or (event.code ~= 0 and launch.cgroup and launch.cgroup:reached())
   if event.kind == "failed" then
@@ -81,6 +81,7 @@ end
 ---@return integer status
 function M.with_args(recipe, args, cwd, adjust)
   local caller = console.inherited()
+  recipe = require("sbx.recipe").configured(recipe, args, cwd)
   local box = launcher.describe(recipe, args, cwd)
   if #box.command == 0 then
     problem.misuse("no command to run; try: sbx recipe %s -- ls", recipe.file or recipe.name)
@@ -101,7 +102,7 @@ function M.with_args(recipe, args, cwd, adjust)
     return require("sbx.cli.debug").print(box, box.command)
   end
 
-  local job
+  local job, environment
   local function begin(sandbox)
     for _, line in ipairs(box.announcements) do
       line = type(line) == "function" and line() or line
@@ -109,18 +110,29 @@ function M.with_args(recipe, args, cwd, adjust)
         note("%s", line)
       end
     end
+    environment = environment or launcher.environment(box)
     job = require("sbx.cli.job").start(sandbox, {
       argv = box.command,
-      env = launcher.environment(box),
+      env = environment,
+      last = not recipe:has("after"),
       cwd = box.cwd,
       fds = caller.fds,
       blocked = caller.blocked,
       ignored = caller.ignored,
     })
   end
-  -- The command is queued behind the plan, unless there is a report to print before its output.
-  local launch <close> = launcher.start(box, not args.verbose and begin or nil)
-  report_view(box, launch, args.verbose)
+  -- The command is queued behind the plan, unless something must come between them.
+  local waits = args.verbose or recipe:has("before")
+  local launch <close> = launcher.start(box, not waits and begin or nil)
+  environment = environment or launcher.environment(box)
+  local description, entry = require("sbx.live.running").publish(box, launch, environment)
+  local _ <close> = entry
+  M.report_view(box, launch, args.verbose)
+  local session = { recipe = recipe, box = box, launch = launch, result = {} }
+  if recipe:has("before") or recipe:has("after") then
+    session = require("sbx.live.session").new(recipe, box, launch, description)
+    session:call_hooks("before", args)
+  end
   if not job then
     begin(launch.sandbox)
   end
@@ -128,23 +140,13 @@ function M.with_args(recipe, args, cwd, adjust)
   if not event then
     problem.raise("%s", launch:finish_services()[1] or lost)
   end
-  local status = conclude(event, box, launch, box.command[1])
-  launch.sandbox:abandon()
-  for _, line in ipairs(launch:finish_services(true)) do
-    note("%s", line)
-  end
-  if launch.changeset then
-    collectgarbage("restart")
-    require("sbx.cli.progress").show_for(launch.changeset)
-    launch.changeset:end_run()
-    return require("sbx.cli.review").after_run(launch.changeset, {
-      recipe = recipe,
-      keeping = box.keeping --[[@as sbx.Keeping]],
-      status = status,
-      unstarted = event.kind == "unstarted",
-      terminal = job.terminal,
-    })
-  elseif job.terminal and event.signal == console.signals.INT then
+  session.result.code = explain(event, box, launch, box.command[1])
+  local status = require("sbx.cli.ending").conclude(session, {
+    unstarted = event.kind == "unstarted",
+    terminal = job.terminal,
+    exiting = true,
+  }) or session.result.code ~= 0 and math.tointeger(session.result.code) or FAILED
+  if not launch.changeset and job.terminal and event.signal == console.signals.INT then
     -- A shell leaves a loop at Ctrl-C only if its child died of that.
     launch:close()
     console.die(event.signal)

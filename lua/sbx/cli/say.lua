@@ -4,12 +4,26 @@ local text = require("sbx.text")
 
 local M = {}
 
+---If this is a list, the words go there instead.
+---@type string[]?
+M.kept = nil
+
+---@param words string
+local function write(words)
+  if M.kept then
+    M.kept[#M.kept + 1] = words
+  else
+    io.stderr:write(words)
+  end
+end
+
 local COLOURS = { red = 31, green = 32, yellow = 33, cyan = 36, bold = 1, dim = 2 }
 
 ---@param fd integer
 ---@return boolean
 function M.uses_colour(fd)
-  return (os.getenv("NO_COLOR") or "") == ""
+  return not M.kept
+    and (os.getenv("NO_COLOR") or "") == ""
     and os.getenv("TERM") ~= "dumb"
     and console.is_terminal(fd)
 end
@@ -40,7 +54,7 @@ end
 ---@param format string
 function M.note(format, ...)
   M.clear()
-  io.stderr:write("sbx: " .. text.printable(format:format(...)) .. "\n")
+  write("sbx: " .. text.printable(format:format(...)) .. "\n")
 end
 
 ---@param message string
@@ -51,7 +65,7 @@ function M.failure(message, advice)
   for line in (advice and advice:gsub("\n?$", "\n", 1) or ""):gmatch("([^\n]*)\n") do
     lines[#lines + 1] = text.printable(line)
   end
-  io.stderr:write(table.concat(lines, "\n") .. "\n")
+  write(table.concat(lines, "\n") .. "\n")
 end
 
 return M

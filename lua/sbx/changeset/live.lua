@@ -1,0 +1,78 @@
+---Looks at a changeset whose run goes on. See engine/changes/mirror.h.
+local Changeset = require("sbx.changeset")
+local fs = require("sbx.core.fs")
+local problem = require("sbx.problem")
+local records = require("sbx.changeset.record")
+
+local M = {}
+
+---Someone else may have looked, and have been killed while they applied.
+---@param changeset sbx.Changeset
+local function catch_up(changeset)
+  changeset.record = records.read(changeset.directory)
+  if changeset.record.moving then
+    require("sbx.changeset.transfer").recover(changeset)
+  end
+end
+
+---Takes in what the sandbox has changed since the last look.
+---@param changeset sbx.Changeset
+function M.refresh(changeset)
+  if fs.stat(changeset:own("live")) then
+    local layer <close> = changeset:layer()
+    local progress = changeset.progress and changeset.progress("copying")
+    problem.check(layer:mirror(changeset:own("live"), progress))
+  end
+  if changeset.live then
+    changeset:settle()
+    changeset:save()
+  end
+end
+
+---Opens a changeset that a run holds. Others wait until it is closed, the end of that run too.
+---@param directory string
+---@param prepare? fun(changeset: sbx.Changeset) called before the work begins
+---@return sbx.Changeset? changeset nil if no run holds it
+function M.look(directory, prepare)
+  local changeset = setmetatable({ directory = directory, live = true }, Changeset)
+  local ok, running = pcall(function()
+    changeset:take_turn()
+    local record = records.read(directory)
+    local free <close> = fs.lock(records.marker(directory))
+    if free or not record.running or record.cache then
+      return false
+    elseif prepare then
+      prepare(changeset)
+    end
+    catch_up(changeset)
+    M.refresh(changeset)
+    return true
+  end)
+  if not (ok and running) then
+    changeset:close()
+  end
+  return not ok and error(running, 0) or running and changeset or nil
+end
+
+---Takes in the rest, once every process of the run is dead.
+---@param changeset sbx.Changeset
+function M.finish(changeset)
+  local live, spent = changeset:own("live"), changeset:own("work/spent")
+  changeset.live = true
+  catch_up(changeset)
+  changeset.live = nil
+  M.refresh(changeset)
+  if fs.stat(live) then
+    -- In one move, since an entry that is missing from it counts as deleted.
+    fs.mkdir(changeset:own("work"), 448)
+    problem.check(fs.rename(live, spent))
+  end
+  if fs.stat(spent .. "/.sbx") then
+    problem.check(fs.rename(spent .. "/.sbx", changeset:own("root-sbx-" .. os.time())))
+    table.insert(changeset.record.notes, "/.sbx cannot be applied; it is in " .. changeset:own(""))
+  end
+  problem.check(fs.remove_tree(spent))
+  problem.check(fs.remove_tree(changeset:own("seen")))
+end
+
+return M
