@@ -23,17 +23,20 @@ World.each_user("a live sandbox", function(w)
     local expected = "shared\n\n3\tnil\tin 12 d\n\toops\n\npassed on\n0\t15\n"
       .. "127\tsbx: cannot run absent: No such file or directory\n\n"
       .. "nil\tcannot enter /absent in the sandbox: No such file or directory\tENOENT\n"
-      .. ("shared\n\tnil\tcannot read %s/d: Is a directory\tEISDIR\nENOTSUP\n"):format(w.project)
+      .. ("shared\n\tnil\tcannot read %s/d: Is a directory\tEISDIR\nEOPNOTSUPP\n"):format(w.project)
     assert.equal(expected, out)
     assert.equal("", (w:sh("ls")))
   end)
 
   it("passes much input and output at once", function()
-    assert.equal("true\n", lua([[
+    assert.equal(
+      "true\n",
+      lua([[
       local box <close> = assert(sbx.open("exec"))
       local data = ("\0\1\255 sixteen bytes"):rep(1 << 17)
       assert(box:run({ "true" }, { input = data }).code == 0)
-      print(box:run({ "cat" }, { input = data, capture = true }).stdout == data)]]))
+      print(box:run({ "cat" }, { input = data, capture = true }).stdout == data)]])
+    )
   end)
 
   it("streams a job, with input, signals and a pollable descriptor", function()
@@ -89,9 +92,11 @@ World.each_user("a live sandbox", function(w)
   end)
 
   it("ends with closing, collection or the host's death", function()
-    local start = 'local box = assert(sbx.open("run")); sh(box, "touch f; sleep 4711 >/dev/null 2>&1 &");'
-    local check = 'print(os.execute("pgrep -f \'slee[p] 4711|sbx --launche[r]\'"))'
-    local closed = 'local job = box:spawn({ "sleep", "9" }); print(box:close().pending, job:wait().signal);'
+    local start =
+      'local box = assert(sbx.open("run")); sh(box, "touch f; sleep 4711 >/dev/null 2>&1 &");'
+    local check = "print(os.execute(\"pgrep -f 'slee[p] 4711|sbx --launche[r]'\"))"
+    local closed =
+      'local job = box:spawn({ "sleep", "9" }); print(box:close().pending, job:wait().signal);'
     assert.equal("1\t9\nnil\texit\t1\n", lua(start .. closed .. check))
     assert.equal("nil\texit\t1\n", lua(start .. "box = nil; collectgarbage();" .. check))
     local killed = hosted(w, start .. 'os.execute("kill -9 $PPID")')
@@ -110,23 +115,34 @@ World.each_user("a live sandbox", function(w)
     }) do
       w:fails(1, "test.lua:2: " .. words, hosted(w, code))
     end
-    assert.equal("ENOENT\tENOENT\tEINVAL\n", lua([[
+    assert.equal(
+      "ENOENT\tENOENT\tEINVAL\n",
+      lua([[
       print(select(3, sbx.open("nothing")), select(3, sbx.open("exec", { cwd = "/absent" })),
-        (select(3, sbx.open("exec", { memory = "lots" }))))]]))
+        (select(3, sbx.open("exec", { memory = "lots" }))))]])
+    )
   end)
 
   it("keeps the host's memory, descriptors and secrets out", function()
-    local out = w:sh("git init -q; AWS_SECRET_ACCESS_KEY=hunter2 " .. hosted(w, [[
+    local out = w:sh(
+      "git init -q; AWS_SECRET_ACCESS_KEY=hunter2 "
+        .. hosted(
+          w,
+          [[
       local leaked = io.open("/etc/passwd")
       local box <close> = assert(sbx.open("isolate"))
-      print(sh(box, "ls /proc/self/fd | xargs; cat /proc/*/environ /proc/*/cmdline 2>&1 | grep -ac 'hunte[r]2' || :"))]]))
+      print(sh(box, "ls /proc/self/fd | xargs; cat /proc/*/environ /proc/*/cmdline 2>&1 | grep -ac 'hunte[r]2' || :"))]]
+        )
+    )
     assert.equal("0 1 2 3\n0\n\n", out)
   end)
 end)
 
 World.each_user("the changes of a live sandbox", function(w)
   local function lua(code)
-    return (w:sh(hosted(w, 'local box <close> = assert(sbx.open("run", { name = "live" }))\n' .. code)))
+    return (
+      w:sh(hosted(w, 'local box <close> = assert(sbx.open("run", { name = "live" }))\n' .. code))
+    )
   end
 
   it("are listed, diffed, applied in part and undone", function()
@@ -144,7 +160,10 @@ World.each_user("the changes of a live sandbox", function(w)
       host("cat edited d/a")]])
     local all = "added d, added d/a, modified edited, deleted gone\n"
     assert.equal(
-      all .. "@@ -1 +1 @@\n-old\n+new\n\n3\nd\nedited\nold\nmodified edited\n3\n" .. all .. "4\t0\nnew\na\n",
+      all
+        .. "@@ -1 +1 @@\n-old\n+new\n\n3\nd\nedited\nold\nmodified edited\n3\n"
+        .. all
+        .. "4\t0\nnew\na\n",
       out
     )
   end)
@@ -175,16 +194,21 @@ World.each_user("the changes of a live sandbox", function(w)
   end)
 
   it("are discarded inside the sandbox too, without showing what is hidden", function()
-    w:sh("mkdir -p tree/sub; echo old | tee edited tree/sub/f kept; chmod 750 tree; echo key >../key")
+    w:sh(
+      "mkdir -p tree/sub; echo old | tee edited tree/sub/f kept; chmod 750 tree; echo key >../key"
+    )
     local before = w:snapshot(w.project)
-    local out = w:sh(hosted(w, [[
+    local out = w:sh(hosted(
+      w,
+      [[
       local box <close> = assert(sbx.open("run", { hide = "~/key" }))
       sh(box, "echo new | tee edited kept added ~/key; rm -r tree; ln -s x tree")
       print(box:discard({ paths = { "edited", "added", "tree", "~/key" } }))
       print(sh(box, "cat edited kept tree/sub/f; stat -c %a tree; ls . ~ | xargs"))
       host("echo later >>edited; sed -i '$d' edited")
       show(box)
-      print(box:discard(), box:close().pending)]]))
+      print(box:discard(), box:close().pending)]]
+    ))
     local listing = ".: edited kept tree " .. w.home .. ": project\n"
     assert.equal("6\nold\nnew\nold\n750\n" .. listing .. "\nmodified kept\n1\t0\n", out)
     assert.equal(before:match("[^\n]*tree.*"), w:snapshot(w.project):match("[^\n]*tree.*"))
@@ -205,7 +229,9 @@ World.each_user("the changes of a live sandbox", function(w)
 
   it("hold a commit, and a later one after that was applied", function()
     w:sh("git init -qb main; touch a; git add a; git commit -qm first")
-    local out = w:sh(hosted(w, [[
+    local out = w:sh(hosted(
+      w,
+      [[
       local box <close> = assert(sbx.open("isolate", { review = true }))
       for _, word in ipairs({ "second", "third" }) do
         sh(box, "echo " .. word .. " >a; git commit -qam " .. word)
@@ -213,7 +239,8 @@ World.each_user("the changes of a live sandbox", function(w)
         host("git status --short; git log --format=%s | xargs")
         show(box)
       end
-      host("git fsck")]]))
+      host("git fsck")]]
+    ))
     assert.equal("second first\n\nthird second first\n\n", out)
   end)
 

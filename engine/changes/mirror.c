@@ -375,7 +375,7 @@ static int update_all(struct mirror *mirror, struct sbx_error *err)
 
 int sbx_mirror(struct sbx_layer *layer, const char *live, bool ended, struct sbx_error *err)
 {
-    sbx_autoclose int top = sbx_open(AT_FDCWD, live, O_PATH | O_DIRECTORY, 0);
+    sbx_autoclose int top = sbx_layer_open_top(live);
     (void)mkdirat(layer->records, "seen", S_IRWXU);
     sbx_autoclose int records = sbx_open(layer->records, "seen", O_RDONLY | O_DIRECTORY, 0);
     if (top < 0 || records < 0)

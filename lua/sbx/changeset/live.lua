@@ -18,10 +18,11 @@ end
 ---Takes in what the sandbox has changed since the last look.
 ---@param changeset sbx.Changeset
 function M.refresh(changeset)
-  if fs.stat(changeset:own("live")) then
+  local live = changeset.record.away and changeset.record.away .. "/live" or changeset:own("live")
+  if fs.stat(live) then
     local layer <close> = changeset:layer()
     local progress = changeset.progress and changeset.progress("copying")
-    problem.check(layer:mirror(changeset:own("live"), progress))
+    problem.check(layer:mirror(live, progress))
   end
   if changeset.live then
     changeset:settle()

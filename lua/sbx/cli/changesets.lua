@@ -34,10 +34,12 @@ local function open(request, applied, looking)
       applied and "has an apply to undo" or "is in the store"
     )
   local show_progress = require("sbx.cli.progress").show_for
-  local changeset = looking
-      and require("sbx.core.fs").stat(directory .. "/.sbx/live")
-      and require("sbx.changeset.live").look(directory, show_progress)
-    or Changeset.open(directory)
+  local changeset, message, code = problem.attempt(Changeset.open, directory, looking)
+  if looking and code == "EAGAIN" then
+    changeset = require("sbx.changeset.live").look(directory, show_progress)
+      or Changeset.open(directory)
+  end
+  problem.check(changeset, message, code)
   show_progress(changeset)
   return changeset
 end

@@ -14,7 +14,7 @@ local words = require("sbx.live.words")
 local Session = {}
 Session.__index = Session
 
-local MAX_READ = 64 << 20
+local MAX_READ, MAX_INDEX = 64 << 20, 256 << 20
 
 ---Makes the sandbox's own view agree with a discard, wherever that view is the layer's.
 ---@param changes sbx.Changes
@@ -44,10 +44,13 @@ function Session:review(verb, choice)
   local live = require("sbx.changeset.live")
   if not self.launch.changeset then
     local format = "%s keeps no changes; open `run`, or give `isolate` or an agent --review"
-    problem.throw({ message = format:format(self.box.recipe), code = "ENOTSUP" })
+    problem.throw({ message = format:format(self.box.recipe), code = "EOPNOTSUPP" })
   end
   local changeset = problem.check(live.look(self.launch.changeset.directory), "the run has ended")
+  local git, settles_index = require("sbx.project").find(self.box.cwd).git, false
   local open <close> = require("sbx.diff").of(changeset, function(changes)
+    local index = git and changes:find(git .. "/index")
+    settles_index = index and changes.diff:selected(index) or false
     if verb == "discard" then
       self:revert(changes)
     elseif verb ~= "undo" then
@@ -57,6 +60,10 @@ function Session:review(verb, choice)
   local answer = problem.check(open[verb](open, choice))
   if verb == "discard" then
     live.refresh(changeset)
+  end
+  if settles_index and (verb == "apply" or verb == "discard") then
+    -- Both sides have the same now, so what either stages next is measured from this.
+    fs.write(changeset:own("index"), fs.read(git .. "/index", MAX_INDEX) or "")
   end
   return answer
 end
