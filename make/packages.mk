@@ -11,7 +11,8 @@ static: $(BUILD)/sbx-static
 $(LIBMOUNT): | $(AFTER_SETUP)
 	scripts/static-libmount $(@D) $(TRIPLET)
 
-$(BUILD)/sbx-static: $(BUILD)/engine/main.o $(OBJECTS) $(SLIM) $(LIBMOUNT)
+$(BUILD)/sbx-static: private STATIC_FLAGS += -Wl,--no-eh-frame-hdr,-T,packaging/no-unwinding.ld
+$(BUILD)/sbx-static: $(BUILD)/engine/main.o $(OBJECTS) $(SLIM) $(LIBMOUNT) packaging/no-unwinding.ld
 	$(call link_program,$(LIBMOUNT))
 	$(STRIP) $@
 

@@ -46,6 +46,17 @@ local function apparmor_label()
 end
 
 ---@return boolean
+local function has_seccomp_filter()
+  return (fs.read("/proc/self/status") or ""):find("\nSeccomp:%s*2") ~= nil
+end
+
+---@return boolean
+local function lacks_setfcap()
+  local effective = (fs.read("/proc/self/status") or ""):match("\nCapEff:%s*(%x+)")
+  return tonumber(effective or "0", 16) & 1 << 31 == 0
+end
+
+---@return boolean
 local function in_sandbox()
   return os.getenv("IS_SANDBOX") == "1"
 end
@@ -84,6 +95,10 @@ local function namespace_count_advice()
     .. set_sysctl("user.max_user_namespaces=15000")
 end
 
+M.MASKED_PROC = [[
+Parts of /proc are masked, so the kernel refuses a new one. Start the container with
+--security-opt systempaths=unconfined (Docker) or --security-opt unmask=ALL (Podman).]]
+
 local CHROOT = [[
 The kernel gives no user namespace to a process in a chroot. If this is one, enter the directory
 with systemd-nspawn or bubblewrap instead, or bind it on itself and run this as root.]]
@@ -93,8 +108,10 @@ with systemd-nspawn or bubblewrap instead, or bind it on itself and run this as 
 local function denial_advice(message)
   local label = apparmor_label()
   if message:find("mount /proc", 1, true) and proc_is_masked() then
-    return "Parts of /proc are masked, so the kernel refuses a new one. Start the container with\n"
-      .. "--security-opt systempaths=unconfined (Docker) or --security-opt unmask=ALL (Podman)."
+    return M.MASKED_PROC
+  elseif message:find("map user 0 ", 1, true) and lacks_setfcap() then
+    return "uid 0 needs CAP_SETFCAP to enter a user namespace. Start the container with\n"
+      .. "--cap-add SETFCAP, or with --user and an ordinary user."
   elseif not user.privileged and sysctl("kernel.unprivileged_userns_clone") == "0" then
     return "User namespaces are switched off. To allow them:\n"
       .. set_sysctl("kernel.unprivileged_userns_clone=1")
@@ -110,7 +127,7 @@ local function denial_advice(message)
     and sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"
   then
     return apparmor_advice()
-  elseif (fs.read("/proc/self/status") or ""):find("\nSeccomp:%s*2") then
+  elseif has_seccomp_filter() then
     return "A seccomp filter forbids this. If that is a container's, start it with\n"
       .. "--security-opt seccomp=unconfined --security-opt apparmor=unconfined."
       .. (
@@ -138,6 +155,11 @@ function M.on_start(message, code)
   elseif code == "ENODEV" and not (fs.read("/proc/filesystems") or ""):find("\toverlay\n") then
     return "The kernel has not loaded overlayfs. Reboot if it was just upgraded, or else:\n"
       .. "  sudo modprobe overlay"
+  elseif code == "EINVAL" and message:find("mount an overlay", 1, true) then
+    local obstacle = require("sbx.overlay").fuse_obstacle()
+    return obstacle
+      and "The kernel takes overlays only two deep, and not on every filesystem. fuse-overlayfs\n"
+        .. ("would serve, but %s"):format(obstacle)
   elseif code == "EPERM" or code == "EACCES" then
     return denial_advice(message)
   end
@@ -206,6 +228,47 @@ function M.install(name)
     end
   end
   return ("Install the package %s."):format(name)
+end
+
+---@param obstacle string from `sbx.overlay.fuse_obstacle`: a cause, a semicolon and a cure
+---@return string advice
+function M.on_fuse(obstacle)
+  if obstacle:find("not installed", 1, true) then
+    return M.install("fuse-overlayfs")
+  end
+  return (obstacle:gsub("^[^;]*; (.)", string.upper))
+end
+
+---Why renaming one of the host's directories might fail in a sandbox.
+---@return string advice
+function M.on_rename()
+  local cause = ""
+  if has_seccomp_filter() then
+    cause = "A process can have only one seccomp listener, and a container may have taken it.\n"
+      .. "Run sbx outside that. In WSL, set networkingMode=nat.\n"
+  elseif sysctl("kernel.yama.ptrace_scope") == "3" then
+    cause = "kernel.yama.ptrace_scope is 3, so sbx cannot read the paths of a call. Set it to 2 or\n"
+      .. "less in /etc/sysctl.d, and reboot.\n"
+  end
+  return cause .. "`mv` copies instead, and so works. For `git mv`, use `mv` and `git add`."
+end
+
+---Why a device cannot be opened.
+---@param path string
+---@return string advice
+function M.on_device(path)
+  local stat = fs.stat(path)
+  if not stat or fs.rights(path) & 6 == 6 then
+    return "Check that its driver is loaded, and that a container is given the device."
+  elseif stat.gid == 0 or stat.mode & 48 ~= 48 then -- 0060
+    return ("Only root may open %s. Give it a group with a udev rule."):format(path)
+  end
+  local group = ("\n" .. (fs.read("/etc/group") or "")):match(
+    "\n([^:\n]+):[^:\n]*:" .. stat.gid .. ":"
+  )
+  return ("Join its group, and log in again:\n  sudo usermod -aG %s $USER"):format(
+    text.shell_word(group or tostring(stat.gid))
+  )
 end
 
 return M

@@ -41,6 +41,8 @@ local CASES = {
   { "sbx run -- cat not", "notes.txt" },
   { "sbx recipe ./tra", "./trap.lua" },
   { "sbx recipe ./trap.lua --no-net", "--no-network" },
+  { "sbx attach sle", "sleep" },
+  { "sbx attach sleep -- sha256su", "sha256sum" },
   { "sbx apply --fo", "--force" },
   { "sbx apply od", "odd $(touch ran) 'name" },
   { "sbx run --name pl", "plain:1" },
@@ -61,6 +63,7 @@ World.each_user("completion", function(w)
         sbx run --name plain:1 touch a; sbx run --name 'odd $(touch ran) '\''name' touch b]])
 
       local terminal <close> = w:terminal()
+      terminal:run("sbx exec sleep 60 & until sbx list | grep -q sleep; do sleep 0.01; done")
       terminal:enter(shell[1], "in> ")
       for _, case in ipairs(CASES) do
         terminal:press(case[1] .. "\t\1show \n")
@@ -69,6 +72,7 @@ World.each_user("completion", function(w)
       end
       terminal:press("exit\n")
       terminal:expect("outside> ")
+      terminal:run("kill $!; wait")
       w:sh("test ! -e ran")
     end)
   end

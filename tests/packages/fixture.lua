@@ -37,6 +37,33 @@ function M.assert_main_job(w, name, setup)
   assert.equal("old\nold\nnew\nold\nconfined\n", (w:sh(script, setup)))
 end
 
+-- A C program that pkg-config builds, against each library, and Lua 5.4 can each run a sandbox.
+function M.assert_embeddable(w, setup)
+  World.write(
+    w.project .. "/host.c",
+    [[#include <sbx.h>
+    #include <stdio.h>
+    int main(void) {
+        struct sbx_box *box;
+        struct sbx_result result;
+        struct sbx_error err;
+        if (sbx_box_open(&box, "exec", NULL, NULL, &err) < 0 ||
+            sbx_box_run(box, (const char *[]){ "printenv", "IS_SANDBOX", NULL }, NULL, &result, &err) < 0)
+            return puts(err.text), 1;
+        fputs(result.output.data, stdout);
+        return sbx_box_close(box, NULL, &err);
+    }]]
+  )
+  local out = w:sh(
+    [[cc -o shared host.c $(pkg-config --cflags --libs sbx); ./shared; readelf -d shared | grep -o 'libsbx[.a-z0-9]*'
+    cc -static -o static host.c $(pkg-config --static --cflags --libs sbx); ./static
+    lua5.4 -e 'local box <close> = assert(require("sbx").open("exec"))
+      io.write(box:run({ "printenv", "IS_SANDBOX" }, { capture = true }).stdout)']],
+    setup
+  )
+  assert.equal("1\nlibsbx.so.0\n1\n1\n", out)
+end
+
 -- A directory for PATH in which apparmor_parser is of version 4, and can load nothing.
 function M.apparmor_4(w)
   w:as_root(([[mkdir $BASE/apparmor; cd $BASE/apparmor; unpacked=%s/build/apparmor

@@ -23,6 +23,13 @@ World.each_user("make install", function(w)
     assert.matches("^ran\nUsage: isolate", (w:sh("poof exec echo ran; isolate -h")))
   end)
 
+  it("gives the libraries", function()
+    fixture.make(w, "install PREFIX=$P")
+    w.env.PKG_CONFIG_PATH, w.env.LD_LIBRARY_PATH = w.env.P .. "/lib/pkgconfig", w.env.P .. "/lib"
+    w.env.LUA_CPATH = w.env.P .. "/lib/lua/5.4/?.so"
+    fixture.assert_embeddable(w)
+  end)
+
   it("stages below DESTDIR, and uninstall takes back just that", function()
     local words = [[DESTDIR="$BASE/it's a stage" PREFIX=/opt/x]]
     w:as_root(

@@ -53,10 +53,11 @@ World.each_user("the .deb", function(w)
   it("installs a program that does its job, and a profile for it; and goes again", function()
     as_root(INSTALL .. "; dpkg --verify sbx")
     fixture.assert_main_job(w, "sbx", SYSTEM)
-    local out = w:sh([[lua5.4 -e 'print(require("sbx").version)'; man -w sbx]], SYSTEM)
-    assert.equal(VERSION .. "\n/usr/share/man/man1/sbx.1.gz\n", out)
+    fixture.assert_embeddable(w, SYSTEM)
+    assert.equal("/usr/share/man/man1/sbx.1.gz\n", (w:sh("man -w sbx", SYSTEM)))
     assert.equal("usr.bin.sbx\n", as_root("apparmor_parser --names /etc/apparmor.d/usr.bin.sbx"))
-    out = as_root("dpkg --purge sbx >/dev/null; find /etc/apparmor.d $BASE/upper/usr -name '*sbx*'")
+    local out =
+      as_root("dpkg --purge sbx >/dev/null; find /etc/apparmor.d $BASE/upper/usr -name '*sbx*'")
     assert.equal("", out)
   end)
 
@@ -119,9 +120,9 @@ World.each_user("a build from a git URL", function(w)
     w.env.PATH = w.home .. "/rocks/bin:" .. w.env.PATH
     fixture.assert_main_job(w, "sbx")
     local out = w:sh(
-      [[eval "$(luarocks --lua-version 5.4 --tree ~/rocks path)"; lua5.4 -e 'print(require("sbx").version)']]
+      [[eval "$(luarocks --lua-version 5.4 --tree ~/rocks path)"; lua5.4 -e 'print(require("sbx").open("exec"):run({ "false" }).code)']]
     )
-    assert.equal(VERSION .. "\n", out)
+    assert.equal("1\n", out)
   end)
 
   it("by makepkg, under another name, gives a program that goes by that name", function()

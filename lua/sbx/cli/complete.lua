@@ -32,7 +32,11 @@ end
 
 ---@return sbx.Candidates
 local function running()
-  return {}
+  local found = {}
+  for _, sandbox in ipairs(require("sbx.live.running").list()) do
+    found[sandbox.name] = sandbox.project
+  end
+  return found
 end
 
 ---@param options sbx.Option[]

@@ -32,7 +32,7 @@ end
 ---@param fix? string
 local function expect_probe(trial, line, name, argument, fix)
   local answer = trial:run(line, trial:probe(name, argument))
-  expect(answer == "ok", ("%s failed inside: %s"):format(name, answer), fix)
+  expect(answer == "ok", "inside: " .. answer, fix)
 end
 
 ---@param trial sbx.Trial
@@ -89,7 +89,63 @@ end
 local function try_rename(trial)
   paths.make_private(trial:path("old"))
   problem.check(fs.write(trial:path("old/file"), ""))
-  expect_probe(trial, { "exec" }, "rename", "old")
+  expect_probe(trial, { "exec" }, "rename", "old", advice.on_rename())
+end
+
+---@param trial sbx.Trial
+local function try_proc(trial)
+  expect_probe(trial, { "exec" }, "own_proc", nil, advice.MASKED_PROC)
+end
+
+local function expect_fuse()
+  local obstacle = require("sbx.overlay").fuse_obstacle()
+  expect(not obstacle, (obstacle or ""):match("[^;]*"), obstacle and advice.on_fuse(obstacle))
+end
+
+---@param trial sbx.Trial
+local function try_fuse(trial)
+  expect_fuse()
+  problem.check(fs.write(trial:path("old"), "the host's"))
+  trial.variables.SBX_FUSE = "lower"
+  expect_probe(trial, { "exec" }, "write", "old")
+  expect(fs.read(trial:path("old")) == "the host's", "a write reached the host")
+end
+
+---@param trial sbx.Trial
+local function try_root(trial)
+  if user.privileged then
+    return "you are root already", "absent"
+  end
+  expect_fuse()
+  expect_probe(trial, { "exec", "--root" }, "write", "/etc/" .. paths.name(trial.directory))
+end
+
+---The nodes that --gpu would pass, but for those of displays: to open one is to take it.
+---@return string[]
+local function gpu_nodes()
+  local box, nodes = require("sbx.box").new("/", {}, "doctor"), {}
+  box:gpu()
+  for _, path in ipairs(paths.sorted(box.rules)) do
+    for _, node in ipairs(fs.list(path) and fs.glob(path .. "/*") or { path }) do
+      local stat = not node:find("/card%d+$") and fs.stat(node)
+      nodes[#nodes + 1] = stat and stat.type == "device" and node or nil
+    end
+  end
+  return nodes
+end
+
+---@param trial sbx.Trial
+local function try_gpu(trial)
+  local nodes, opened = gpu_nodes(), {}
+  if not nodes[1] then
+    return "this host has none", "absent"
+  end
+  for _, node in ipairs(nodes) do
+    local answer = trial:run({ "exec", "--gpu" }, trial:probe("open", node))
+    opened[#opened + 1] = answer == "ok" and node or nil
+  end
+  expect(opened[1], "cannot open " .. table.concat(nodes, ", "), advice.on_device(nodes[1]))
+  return table.concat(opened, ", ")
 end
 
 ---@param trial sbx.Trial
@@ -99,7 +155,7 @@ local function try_nesting(trial)
   end
   local inner = { trial.program, "exec", "--", table.unpack(trial:probe("write", "new")) }
   local answer = trial:run({ "exec" }, inner)
-  expect(answer == "ok", "write failed inside: " .. answer)
+  expect(answer == "ok", "inside: " .. answer)
 end
 
 ---@param trial sbx.Trial
@@ -199,6 +255,10 @@ return {
   { name = "run", feature = "Changesets, apply and undo", essential = true, try = try_run },
   { name = "isolate", feature = "Confinement to a project", essential = true, try = try_isolate },
   { name = "rename", feature = "Renaming the host's directories", try = try_rename },
+  { name = "proc", feature = "A /proc of the sandbox's own", try = try_proc },
+  { name = "fuse", feature = "fuse-overlayfs, for team folders and deep nesting", try = try_fuse },
+  { name = "root", feature = "--root", try = try_root },
+  { name = "gpu", feature = "--gpu", try = try_gpu },
   { name = "nesting", feature = "A sandbox in a sandbox", try = try_nesting },
   { name = "network", feature = "--no-network and --allow-host", try = try_network },
   { name = "memory", feature = "--memory", try = try_memory },

@@ -6,10 +6,9 @@ local M = {}
 
 ---@param done any
 ---@param message? string
----@param code? string|integer
 ---@return string
-local function outcome(done, message, code)
-  return done and "ok" or type(code) == "string" and code or message or "it failed"
+local function outcome(done, message)
+  return done and "ok" or message or "it failed"
 end
 
 ---@type table<string, fun(argument: string): string>
@@ -27,15 +26,24 @@ function PROBES.read(path)
   return outcome(fs.read(path))
 end
 
+function PROBES.open(path)
+  return outcome(io.open(path, "r+"))
+end
+
+function PROBES.own_proc()
+  local is_own = fs.readlink("/proc/self") == tostring((select(3, process.ids())))
+  return outcome(is_own, "it has the container's numbers, which misleads ps and pkill")
+end
+
 function PROBES.rename(path)
   return outcome(os.rename(path, path .. ".new"))
 end
 
 function PROBES.connect(address)
   local host, port = address:match("^([%d.]+):(%d+)$")
-  local socket <close>, message, code =
+  local socket <close>, message =
     require("sbx.core.net").connect(host or address, port and math.tointeger(port))
-  return outcome(socket, message, code)
+  return outcome(socket, message)
 end
 
 function PROBES.fill(bytes)
@@ -43,7 +51,8 @@ function PROBES.fill(bytes)
 end
 
 function PROBES.fork(program)
-  return outcome(process.run({ argv = { program, "--version" } }))
+  local result, _, code = process.run({ argv = { program, "--version" } })
+  return outcome(result, code)
 end
 
 ---Returns the share of one CPU that it got.
