@@ -155,6 +155,9 @@ function M.on_start(message, code)
   elseif code == "ENODEV" and not (fs.read("/proc/filesystems") or ""):find("\toverlay\n") then
     return "The kernel has not loaded overlayfs. Reboot if it was just upgraded, or else:\n"
       .. "  sudo modprobe overlay"
+  elseif code == "EINVAL" and message:find("make a %a+ namespace") then
+    return "This kernel was built without such namespaces, or this is an emulator that has none,\n"
+      .. "such as qemu-user or WSL 1. Use a build for the host's own architecture, or a VM."
   elseif code == "EINVAL" and message:find("mount an overlay", 1, true) then
     local obstacle = require("sbx.overlay").fuse_obstacle()
     return obstacle
@@ -247,8 +250,8 @@ function M.on_rename()
     cause = "A process can have only one seccomp listener, and a container may have taken it.\n"
       .. "Run sbx outside that. In WSL, set networkingMode=nat.\n"
   elseif sysctl("kernel.yama.ptrace_scope") == "3" then
-    cause = "kernel.yama.ptrace_scope is 3, so sbx cannot read the paths of a call. Set it to 2 or\n"
-      .. "less in /etc/sysctl.d, and reboot.\n"
+    cause = "kernel.yama.ptrace_scope is 3, so sbx cannot read the paths of a call.\n"
+      .. "Set it to 2 or less in /etc/sysctl.d, and reboot.\n"
   end
   return cause .. "`mv` copies instead, and so works. For `git mv`, use `mv` and `git add`."
 end
