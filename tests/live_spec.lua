@@ -257,3 +257,58 @@ World.each_user("the changes of a live sandbox", function(w)
     assert.equal(listed .. "-old\n+new\nin use\na\nd\n700\n", out)
   end)
 end)
+
+local SEEDS = tonumber(os.getenv("SBX_TEST_SEEDS")) or World.in_vm and 2 or 40
+local FIRST = tonumber(os.getenv("SBX_TEST_FIRST_SEED")) or 1
+
+-- The same random changes are made bare and in a sandbox that is looked at, applied and discarded
+-- from as it goes. A discard copies files back, which parts their links, so it is tried without any.
+local PROPERTY = [=[
+  local owner = os.getenv("OWNER") == "0:0" and "" or "unshare --map-current-user --keep-caps "
+  local function state(tree)
+    local pipe <close> = io.popen(owner .. "snapshot " .. tree)
+    return pipe:read("a")
+  end
+  for seed = %d, %d do
+    math.randomseed(seed)
+    host(owner .. "rm -rf bare tree ~/.local/state/sbx; mkdir bare tree")
+    host(("cd bare; fileops %%d 60; cd ../tree; fileops %%d 60"):format(seed, seed))
+    local box <close> = assert(sbx.open("run", { cwd = "tree", name = "c" }))
+    local links, story, applied = seed %% 2 == 0 and " links" or "", "seed " .. seed, true
+    local function expect(what)
+      local got, wanted = state("tree"), state("bare")
+      if got ~= wanted then
+        error(("%%s: %%s\n%%s\n%%s"):format(story, what, got, wanted))
+      end
+    end
+    for round = 1, 6 do
+      local script = ("fileops %%d 15%%s"):format(seed * 100 + round, links)
+      local act = ({ "changes", "apply", "discard" })[math.random(applied and links == "" and 3 or 2)]
+      story = story .. " " .. act
+      sh(box, script)
+      if act ~= "discard" then
+        host("cd bare; " .. script)
+      end
+      local done, message = box[act](box)
+      assert(done, story .. ": " .. tostring(message))
+      applied = act ~= "changes"
+      if applied then
+        expect("the host differs")
+        assert(#box:changes() == 0, story .. ": changes are left")
+      end
+    end
+    sh(box, "fileops " .. seed .. " 15" .. links)
+    host("cd bare; fileops " .. seed .. " 15" .. links)
+    if box:close().pending > 0 then
+      assert(os.execute("sbx apply c 2>/dev/null"), story .. ": the last apply")
+    end
+    expect("the end differs")
+  end
+  print("done")]=]
+
+World.each_user("review while a sandbox runs", function(w)
+  it(("matches the bare command for %d random scripts"):format(SEEDS), function()
+    w.seconds = 3600
+    assert.equal("done\n", (w:sh(hosted(w, PROPERTY:format(FIRST, FIRST + SEEDS - 1)))))
+  end)
+end)
