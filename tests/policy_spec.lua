@@ -59,7 +59,7 @@ World.each_user("a recipe's hooks", function(w)
     recipe([[options = { { name = "word", value = "WORD", help = "What to write first" } },
       before = function(sandbox, args) sandbox:run({ "sh", "-c", "echo $0 >f", args.word }) end,
       after = function(sandbox, result)
-        result.fine = result.code == 3 and #sandbox:changes() == 2 and sandbox:read("g") == "hi\n"
+        result.fine = result.code == 3 and #sandbox:changes() == 1 and sandbox:read("g") == "hi\n"
         result.code = 0
       end,
       review = function(change, result)
