@@ -49,25 +49,27 @@ static int push_unfinished(lua_State *L, const char *action)
     return 1;
 }
 
-static int listen_for(lua_State *L, int type)
+/* The arguments are an address, a port and an interior. A TYPE listens, and 0 connects. */
+static int open_socket(lua_State *L, int type)
 {
     const char *address = sbx_check_text(L, 1);
     int port = check_port(L, 2);
     struct sbx_interior *interior = optional_interior(L, 3);
     struct sbx_error err;
     int *fd = push_closed_socket(L);
-    *fd = sbx_socket_listen(interior, type, address, port, &err);
+    *fd = type ? sbx_socket_listen(interior, type, address, port, &err)
+               : sbx_socket_connect(interior, address, port, &err);
     return *fd < 0 ? sbx_push_failure(L, &err) : 1;
 }
 
 static int listen_tcp(lua_State *L)
 {
-    return listen_for(L, SOCK_STREAM);
+    return open_socket(L, SOCK_STREAM);
 }
 
 static int listen_udp(lua_State *L)
 {
-    return listen_for(L, SOCK_DGRAM);
+    return open_socket(L, SOCK_DGRAM);
 }
 
 static int listen_at(lua_State *L)
@@ -82,13 +84,7 @@ static int listen_at(lua_State *L)
 
 static int connect_to(lua_State *L)
 {
-    const char *address = sbx_check_text(L, 1);
-    int port = check_port(L, 2);
-    struct sbx_interior *interior = optional_interior(L, 3);
-    struct sbx_error err;
-    int *fd = push_closed_socket(L);
-    *fd = sbx_socket_connect(interior, address, port, &err);
-    return *fd < 0 ? sbx_push_failure(L, &err) : 1;
+    return open_socket(L, 0);
 }
 
 static int socket_connected(lua_State *L)

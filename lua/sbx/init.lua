@@ -6,7 +6,7 @@
 ---@field cgroup sbx.cgroup
 ---@field diff sbx.diff
 ---@field broker_options sbx.BrokerOptions
-local sbx = { version = "0.1.0" }
+local sbx = { version = "0.2.0" }
 
 local MODULES = {
   namespace = "sbx.namespace",

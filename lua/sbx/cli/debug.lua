@@ -47,6 +47,9 @@ function M.print(box, command)
     )
   end
   line("confine", "no_new_privs seccomp " .. describe(plan, { steps = true, timeout = true }))
+  for _, words in ipairs(rawget(box, "network") and require("sbx.network").describe(box) or {}) do
+    line("network", words)
+  end
   line("limits", next(box.limits) and describe(box.limits, {}) or "none")
   for _, name in ipairs(paths.sorted(box.variables)) do
     -- A value may be a secret, and this text gets pasted into bug reports.

@@ -82,6 +82,7 @@ function M.main()
       local recipe, args, cwd = choose(request --[[@as string[] ]])
       local box = launcher.describe(recipe, args, cwd)
       box.variables.PWD = box.variables.PWD or os.getenv("PWD") and cwd
+      box.live = true
       local launch = launcher.start(box)
       local description
       description, entry =

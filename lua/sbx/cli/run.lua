@@ -97,6 +97,7 @@ function M.with_args(recipe, args, cwd, adjust)
       )
     )
   end
+  box.live = recipe:has("before") or recipe:has("after")
   name_terminal(box)
   if args.debug then
     return require("sbx.cli.debug").print(box, box.command)
@@ -129,7 +130,7 @@ function M.with_args(recipe, args, cwd, adjust)
   local _ <close> = entry
   M.report_view(box, launch, args.verbose)
   local session = { recipe = recipe, box = box, launch = launch, result = {} }
-  if recipe:has("before") or recipe:has("after") then
+  if box.live then
     session = require("sbx.live.session").new(recipe, box, launch, description)
     session:call_hooks("before", args)
   end

@@ -219,25 +219,25 @@ function Live:close()
   return reply and { pending = math.tointeger(reply[1]), notes = reply[2] }, message, code
 end
 
-local METHODS = {}
+---@type table<string, function>
+local META = {}
 for name, method in pairs(Live) do
-  METHODS[name] = anchor(method)
+  META[name] = anchor(method)
 end
 
-local META = {
-  __index = function(_, key)
-    return METHODS[key] or problem.mistake("a live sandbox has no method '%s'", key)
-  end,
-  -- After an error the recipe is not asked to apply anything.
-  __close = function(live, failure)
-    if failure == nil then
-      Live.close(live)
-    elseif live.client then
-      live.client:close()
-      live.client = false
-    end
-  end,
-}
+function META.__index(_, key)
+  return META[key] or problem.mistake("a live sandbox has no method '%s'", key)
+end
+
+-- After an error the recipe is not asked to apply anything.
+function META.__close(live, failure)
+  if failure == nil then
+    Live.close(live)
+  elseif live.client then
+    live.client:close()
+    live.client = false
+  end
+end
 
 ---@param client sbx.Client
 ---@param answer fun(request: string[]): string[]?, string?, string? in place of a launcher

@@ -110,6 +110,23 @@ local function direct_lookups(box)
   end
 end
 
+---A line for each thing that is allowed or published.
+---@param box sbx.Box
+---@return string[]
+function M.describe(box)
+  local network, lines = network_of(box), {}
+  local list = list_in_force(box, network)
+  for index, rule in ipairs(list and list.rules or {}) do
+    local host = rule.kind == "wildcard" and "*" .. rule.host or rule.host or "what a function decides"
+    lines[index] = ("allow %s ports=%s"):format(host, table.concat(rule.ports, ","))
+  end
+  lines[1] = lines[1] or list and "allow nothing"
+  for _, outer in ipairs(require("sbx.path").sorted(network.published)) do
+    lines[#lines + 1] = ("publish %d:%d"):format(outer, network.published[outer])
+  end
+  return lines
+end
+
 ---Puts the allow-list in force, and returns it.
 ---@param box sbx.Box
 ---@return sbx.Allowlist
