@@ -33,7 +33,11 @@ World.each_user("the manual", function(w)
           World.write(w.base .. "/block", code)
           w:sh("install -D $BASE/block " .. unused)
         end
-        for command, output in (language == "console" and code or ""):gsub("%f[^\n\0]%$ ", "\0"):gmatch("\0([^\n]*)\n([^\0]*)") do
+        for command, output in
+          (language == "console" and code or "")
+            :gsub("%f[^\n\0]%$ ", "\0")
+            :gmatch("\0([^\n]*)\n([^\0]*)")
+        do
           local shown = w:try("exec 2>&1; " .. command).out
           assert.equal(output, (shown:gsub(w.home:gsub("%p", "%%%0"), "~")))
           unused = nil
@@ -62,18 +66,23 @@ World.each_user("the manual", function(w)
       print("sbx.namespace", keys(sbx.namespace) .. keys(sandbox))
       print("sbx.mount", keys(sbx.mount))
       print("sbx.diff", keys(sbx.diff) .. keys(sbx.diff.create("~/c")))]]
-    local internal = "client send borrowed handle new add_rule rule_above prepare service ssh_includes of changeset"
+    local internal =
+      "client send borrowed handle new add_rule rule_above prepare service ssh_includes of changeset"
+    local function lists(words, name)
+      return (" " .. words .. " "):find(" " .. name .. " ", 1, true)
+    end
     local page, count = World.read("docs/lua.md"), 0
     for title, names in w:sh(require("tests.support.hosted")(w, code)):gmatch("(.-)\t(.-)\n") do
-      local section = page:match("# " .. title:gsub("%.", "%%.") .. "\n(.-)\n#") or page:match("# " .. title .. "\n(.*)")
+      local section = page:match("# " .. title:gsub("%.", "%%.") .. "\n(.-)\n#")
+        or page:match("# " .. title .. "\n(.*)")
       for name in names:gmatch("%S+") do
         local documented = section:find("[`:]" .. name .. "[`(]")
-        assert.truthy(documented or internal:find("%f[%S]" .. name .. "%f[%s\0]"), title .. ": " .. name)
+        assert.truthy(documented or lists(internal, name), title .. ": " .. name)
         count = count + 1
       end
       for cell in section:gsub("\n| Key of a plan.*", ""):gmatch("\n| (`.-) |") do
         for name in cell:gsub("%b()", ""):gsub("sandbox:", ""):gmatch("[%l_]+") do
-          assert.truthy(names:find("%f[%S]" .. name .. "%f[%s\0]"), title .. " has no " .. name)
+          assert.truthy(lists(names, name), title .. " has no " .. name)
         end
       end
     end

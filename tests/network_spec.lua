@@ -345,6 +345,12 @@ print(socket.inet_ntoa(answer[-4:]))]]
     assert.equal("", err)
   end)
 
+  it("shows the list under --debug", function()
+    local out = w:sh("sbx exec --debug --allow-host '*.a.test,b.test:22' --publish 81:80 true")
+    local lines = "\nnetwork    allow *.a.test ports=443,80\nnetwork    allow b.test ports=22\n"
+    assert.matches(lines .. "network    publish 81:80\n", out, 1, true)
+  end)
+
   it("runs no getent that the sandbox could have written", function()
     local plant = [[printf '#!/bin/sh\ntouch ~/escaped\n' >bin/getent
       chmod +x bin/getent; curl -s allowed.test]]

@@ -52,7 +52,10 @@ end, { World.tester })
 
 World.each_user("a recipe's hooks", function(w)
   local function recipe(body)
-    World.write(w.home .. "/r.lua", 'return require("sbx").recipe({ extends = "run",\n' .. body .. "})")
+    World.write(
+      w.home .. "/r.lua",
+      'return require("sbx").recipe({ extends = "run",\n' .. body .. "})"
+    )
   end
 
   it("run in the sandbox before and after, for the command line and for sbx.open", function()
@@ -81,7 +84,9 @@ World.each_user("a recipe's hooks", function(w)
     recipe("before = function(sandbox)\n sandbox:rnu() end")
     local words = "r.lua:3: a live sandbox has no method 'rnu'"
     assert.equal("", w:fails(125, words, "sbx recipe ~/r.lua echo ran").out)
-    recipe("after = function(_, result)\n return result.no.field end, review = function() return 'apply' end")
+    recipe(
+      "after = function(_, result)\n return result.no.field end, review = function() return 'apply' end"
+    )
     local result = w:fails(125, "r.lua:3: attempt to index", "sbx recipe ~/r.lua --apply touch f")
     assert.matches("kept 1 change", result.err)
     assert.equal("", (w:sh("ls")))
@@ -103,16 +108,22 @@ World.each_user("the example", function(w)
   end)
 
   it("offline-build.lua fetches, builds without a network, and keeps what is named", function()
-    local build = "sbx recipe $BASE/policies/offline-build.lua --fetch 'echo dep >vendor' --keep out/ sh -c "
-    local script = "'mkdir out; cp vendor out/; touch litter ~/litter; readlink /proc/self/ns/net >out/net'"
-    local out = w:sh(build .. script .. "; ls . ~ | xargs; [ $(cat out/net) != $(readlink /proc/self/ns/net) ]")
+    local build =
+      "sbx recipe $BASE/policies/offline-build.lua --fetch 'echo dep >vendor' --keep out/ sh -c "
+    local script =
+      "'mkdir out; cp vendor out/; touch litter ~/litter; readlink /proc/self/ns/net >out/net'"
+    local out = w:sh(
+      build .. script .. "; ls . ~ | xargs; [ $(cat out/net) != $(readlink /proc/self/ns/net) ]"
+    )
     assert.equal((".: out vendor %s: project\n"):format(w.home), out)
     assert.equal("net\nvendor\n", (w:sh(build .. "'touch out/bad; false' || ls out")))
   end)
 
   it("installer-preview.lua says what would change, and keeps nothing", function()
-    local out, err = w:sh([[touch ~/.bashrc; echo 'mkdir -p ~/.tool/lib/x; touch ~/.tool/lib/x/a ~/.tool/lib/x/b
-      echo PATH >>~/.bashrc' | sbx recipe $BASE/policies/installer-preview.lua sh; ls -A ~; sbx list]])
+    local out, err = w:sh(
+      [[touch ~/.bashrc; echo 'mkdir -p ~/.tool/lib/x; touch ~/.tool/lib/x/a ~/.tool/lib/x/b
+      echo PATH >>~/.bashrc' | sbx recipe $BASE/policies/installer-preview.lua sh; ls -A ~; sbx list]]
+    )
     assert.equal("modified ~/.bashrc\nadded ~/.tool/lib/x/ (2)\n.bashrc\n.local\nproject\n", out)
     assert.matches("no changesets", err)
   end)
@@ -128,13 +139,15 @@ World.each_user("the example", function(w)
   end)
 
   it("no-deletions.lua leaves deletions pending", function()
-    local out = w:sh([[touch old; sbx recipe $BASE/policies/no-deletions.lua sh -c 'rm old; touch new'
+    local out =
+      w:sh([[touch old; sbx recipe $BASE/policies/no-deletions.lua sh -c 'rm old; touch new'
       ls; sbx status --json | grep -o deleted]])
     assert.equal("new\nold\ndeleted\n", out)
   end)
 
   it("primitives.lua builds a reviewed sandbox with no recipe", function()
-    local line = "LUA_CPATH=%s/bin/?.so lua5.4 $BASE/primitives.lua ~/kept sh -c '%s'; ls; sbx apply ~/kept; ls"
+    local line =
+      "LUA_CPATH=%s/bin/?.so lua5.4 $BASE/primitives.lua ~/kept sh -c '%s'; ls; sbx apply ~/kept; ls"
     local script = "touch a; touch ../b || (for i in $(seq 80); do sleep 9 & done) || exit 4"
     assert.equal("status 4\nadded\ta\na\n", (w:sh(line:format(World.scratch, script))))
   end)

@@ -25,7 +25,11 @@ return sbx.recipe({
     end
     for _, place in ipairs(places) do
       -- The installer chose these names.
-      io.write(place:gsub("[^ -~]", "?"), counts[place] > 1 and (" (%d)"):format(counts[place]) or "", "\n")
+      io.write(
+        place:gsub("[^ -~]", "?"),
+        counts[place] > 1 and (" (%d)"):format(counts[place]) or "",
+        "\n"
+      )
     end
     assert(sandbox:discard())
   end,

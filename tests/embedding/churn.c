@@ -83,7 +83,8 @@ static void review(struct sbx_box *box, const char *word)
     check(count == 1 && strcmp(changes->relative, word) == 0 && strcmp(changes->kind, "added") == 0,
           "changes", &err);
     free(changes);
-    check(sbx_box_read(box, word, &bytes, &err) == 0 && strcmp(bytes.data, word) == 0, "read", &err);
+    check(sbx_box_read(box, word, &bytes, &err) == 0 && strcmp(bytes.data, word) == 0, "read",
+          &err);
     free(bytes.data);
     check(sbx_box_discard(box, paths, &err) == 1, "discard", &err);
 }

@@ -15,6 +15,7 @@ local function describe(fields, skipped)
     if value and not skipped[key] then
       value = type(value) == "table" and table.concat(value, ",") or value
       value = key == "mode" and ("%04o"):format(value) or value
+      value = math.type(value) and math.tointeger(value) or value
       words[#words + 1] = value == true and key or key .. "=" .. text.shell_word(tostring(value))
     end
   end

@@ -13,7 +13,7 @@ local M = {}
 ---@field terminal? sbx.Terminal
 ---@field exiting? boolean this process exits next, and need not reap its children
 
----@param session sbx.Session|{ recipe: sbx.Recipe, box: sbx.Box, launch: sbx.Launch, result: sbx.Outcome }
+---@param session sbx.Session it needs its methods only if the recipe has hooks
 ---@param how sbx.Finish
 ---@return integer? status nil if sbx failed, and has said why
 function M.conclude(session, how)

@@ -81,7 +81,7 @@ function M.main()
     and respond(socket, function()
       local recipe, args, cwd = choose(request --[[@as string[] ]])
       local box = launcher.describe(recipe, args, cwd)
-      box.variables.PWD = box.variables.PWD or os.getenv("PWD") and cwd
+      box.variables.PWD = box.variables.PWD or cwd
       box.live = true
       local launch = launcher.start(box)
       local description

@@ -232,7 +232,7 @@ end
 -- After an error the recipe is not asked to apply anything.
 function META.__close(live, failure)
   if failure == nil then
-    Live.close(live)
+    META.close(live)
   elseif live.client then
     live.client:close()
     live.client = false

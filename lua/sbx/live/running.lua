@@ -62,7 +62,7 @@ local function find_in(pid)
     local path = ("/proc/%s/fd/%s"):format(pid, fd)
     if fs.readlink(path) == "/memfd:" .. FILE_NAME .. " (deleted)" then
       local ok, found = pcall(parse, pid, fs.read(path))
-      return ok and fs.stat(found.door, true) and found or nil
+      return ok and found and fs.stat(found.door, true) and found or nil
     end
   end
 end

@@ -117,7 +117,9 @@ function M.describe(box)
   local network, lines = network_of(box), {}
   local list = list_in_force(box, network)
   for index, rule in ipairs(list and list.rules or {}) do
-    local host = rule.kind == "wildcard" and "*" .. rule.host or rule.host or "what a function decides"
+    local host = rule.kind == "wildcard" and "*" .. rule.host
+      or rule.host
+      or "what a function decides"
     lines[index] = ("allow %s ports=%s"):format(host, table.concat(rule.ports, ","))
   end
   lines[1] = lines[1] or list and "allow nothing"
