@@ -15,11 +15,9 @@ $(BUILD)/engine/image.o: private HARDENING += -Wa,-I$(BUILD)/generated
 $(BUILD)/sbx.so: $(BUILD)/engine/module.o $(BUILD)/engine/image.o $(OBJECTS)
 	$(CC) $(CFLAGS) $(SHARED) $(LDFLAGS) -o $@ $^ -lcap -lmount
 
-$(BUILD)/engine/sandbox/sandbox.o: HARDENING += -ffunction-sections
-
 # One object in which only the API is global, so that no other name can clash with the host's.
 $(BUILD)/libsbx.o: $(CLIENT_OBJECTS) $(patsubst %,$(BUILD)/engine/%.o,\
-		base/buffer base/error base/fd base/message sandbox/sandbox sandbox/door sandbox/wire)
+		base/buffer base/error base/fd base/message sandbox/channel sandbox/door sandbox/wire)
 	$(LD) -r --gc-sections --gc-keep-exported -o $@ $^
 	$(OBJCOPY) --localize-hidden $@
 

@@ -205,6 +205,13 @@ static int fs_lock(lua_State *L)
     return sbx_push_result(L, -1, "lock", path);
 }
 
+/* A file's times come from the coarse clock, which lags by a tick. */
+static int fs_now(lua_State *L)
+{
+    lua_pushinteger(L, sbx_now(CLOCK_REALTIME_COARSE) - 1);
+    return 1;
+}
+
 /* These two only cut strings, but a start calls them a thousand times. */
 static size_t parent_length(const char *path, size_t length)
 {
@@ -244,23 +251,14 @@ static int fs_nearest(lua_State *L)
 int luaopen_sbx_core_fs(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "fd", handle_fd }, { "close", handle_close }, { 0 } };
-    static const luaL_Reg functions[] = { { "stat", fs_stat },
-                                          { "parent", fs_parent },
-                                          { "nearest", fs_nearest },
-                                          { "rights", fs_rights },
-                                          { "list", fs_list },
-                                          { "readlink", fs_readlink },
-                                          { "glob", fs_glob },
-                                          { "mkdir", fs_mkdir },
-                                          { "rename", fs_rename },
-                                          { "symlink", fs_symlink },
-                                          { "chmod", fs_chmod },
-                                          { "remove_tree", fs_remove_tree },
-                                          { "read", fs_read },
-                                          { "write", fs_write },
-                                          { "lock", fs_lock },
-                                          { "chown", fs_chown },
-                                          { 0 } };
+    static const luaL_Reg functions[] = {
+        { "stat", fs_stat },       { "parent", fs_parent }, { "nearest", fs_nearest },
+        { "rights", fs_rights },   { "list", fs_list },     { "readlink", fs_readlink },
+        { "glob", fs_glob },       { "mkdir", fs_mkdir },   { "rename", fs_rename },
+        { "symlink", fs_symlink }, { "chmod", fs_chmod },   { "remove_tree", fs_remove_tree },
+        { "read", fs_read },       { "write", fs_write },   { "lock", fs_lock },
+        { "now", fs_now },         { "chown", fs_chown },   { 0 }
+    };
     sbx_define_class(L, HANDLE, methods);
     luaL_newlib(L, functions);
     return 1;

@@ -145,6 +145,25 @@ static int become_server(void *argument)
     _exit(1);
 }
 
+int sbx_fuse_leash(void)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    sbx_autoclose int held = ends[0];
+    sbx_autoclose int leash = ends[1];
+    pid_t pid = sbx_fork(0);
+    if (pid == 0) {
+        char byte;
+        sbx_close_others(held);
+        (void)setsid();
+        (void)!read(held, &byte, 1);
+        (void)kill(-1, SIGKILL);
+        _exit(0);
+    }
+    return pid < 0 ? -1 : sbx_take_fd(&leash);
+}
+
 int sbx_fuse_mount(const struct sbx_step *step, const struct sbx_strings *programs)
 {
     char numbers[3][16];

@@ -14,6 +14,12 @@
 #include "sandbox/plan.h"
 
 /*
+ * Once init is under Landlock it may not signal the servers. This starts a child that kills every
+ * process for it, when the descriptor that is returned is closed. Failure is -1.
+ */
+int sbx_fuse_leash(void);
+
+/*
  * Returns a mount that is not attached yet and that answers, or -1 with errno set. It shows the
  * step's source or, with SBX_FUSE_WHOLE, all its layers. The first of PROGRAMS that exists runs.
  */

@@ -196,14 +196,28 @@ static void report_skipped(const struct sbx_view *view, const struct sbx_step *s
     sbx_wire_report(view->launcher, &event);
 }
 
+static int new_fuse_mount(struct sbx_view *view, const struct sbx_plan *plan,
+                          const struct sbx_step *step)
+{
+    int mount = sbx_fuse_mount(step, &plan->fuse);
+    int code = errno;
+    if (view->leash < 0 && (plan->guards & SBX_SCOPE_SIGNALS) &&
+        (view->leash = sbx_fuse_leash()) < 0) {
+        sbx_close(&mount);
+        return -1;
+    }
+    errno = code;
+    return mount;
+}
+
 /* A layer has to be attached somewhere, so the server's mount goes in the scratch area. */
-static int overlay_on_fuse(const struct sbx_view *view, const struct sbx_plan *plan,
+static int overlay_on_fuse(struct sbx_view *view, const struct sbx_plan *plan,
                            const struct sbx_step *step)
 {
     char name[32];
     (void)snprintf(name, sizeof name, ".fuse%d", view->failed_step);
     struct place place = { .dir = view->scratch, .name = name };
-    sbx_autoclose int lower = sbx_fuse_mount(step, &plan->fuse);
+    sbx_autoclose int lower = new_fuse_mount(view, plan, step);
     if (lower < 0 || mkdirat(view->scratch, name, 0755) < 0 || attach(lower, &place) < 0)
         return -1;
     struct sbx_step served = *step;
@@ -212,10 +226,10 @@ static int overlay_on_fuse(const struct sbx_view *view, const struct sbx_plan *p
 }
 
 /* Returns the step's overlay, or the negative errno that refused it. */
-static int new_overlay(const struct sbx_view *view, const struct sbx_plan *plan,
+static int new_overlay(struct sbx_view *view, const struct sbx_plan *plan,
                        const struct sbx_step *step)
 {
-    int mount = step->flags & SBX_FUSE_WHOLE ? sbx_fuse_mount(step, &plan->fuse)
+    int mount = step->flags & SBX_FUSE_WHOLE ? new_fuse_mount(view, plan, step)
                 : step->flags & SBX_FUSE_LOWER
                     ? overlay_on_fuse(view, plan, step)
                     : sbx_overlay_mount(view->scratch, step, plan->guards & SBX_PRIVILEGED_LAYERS);
@@ -331,6 +345,12 @@ int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
     return 0;
 }
 
+void sbx_view_end(struct sbx_view *view)
+{
+    if (view->held) /* else it was never built */
+        sbx_close(&view->leash);
+}
+
 int sbx_view_build(struct sbx_view *view, const struct sbx_plan *plan, struct sbx_error *err)
 {
     /* Every overlay is open at once. Commands must get the caller's own limit and umask. */
@@ -339,6 +359,7 @@ int sbx_view_build(struct sbx_view *view, const struct sbx_plan *plan, struct sb
     (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     mode_t mask = umask(0);
     view->held = plan->held;
+    view->leash = -1;
     if (run_plan(view, plan, err) < 0)
         return -err->code;
     (void)umask(mask);

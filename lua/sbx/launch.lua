@@ -210,7 +210,7 @@ local function enforce(launch, limits, plan)
     launch.cgroup, plan.cgroups, plan.oom_cgroup = group, group.files, group.oom_cgroup
   elseif user.uid ~= 0 and not (limits.memory or limits.cpus) then
     plan.max_processes = limits.pids -- in a user namespace this counts the sandbox alone
-    for _, step in ipairs(plan.steps) do
+    for _, step in ipairs(plan.steps) do -- the helpers of an overlay count too
       local servers = step.fuse_lower and step.squash and 2
         or (step.fuse_lower or step.fuse_whole) and 1
       plan.max_processes = plan.max_processes + (servers or 0)
@@ -222,8 +222,7 @@ local function enforce(launch, limits, plan)
         table.concat(paths.sorted(wanted), " and --"),
         message
       ),
-      advice = "It takes a cgroup that you may write to: a systemd login session on cgroup v2,\n"
-        .. "a group that was delegated to you, or root.",
+      advice = require("sbx.advice").on_limits(message or ""),
     })
   end
 end

@@ -27,6 +27,7 @@
 ---@field symlink fun(path: string, text: string): boolean?, string?, string?
 ---@field chmod fun(path: string, mode: integer): boolean?, string?, string?
 ---@field chown fun(path: string, uid: integer, gid: integer): boolean?, string?, string?
+---@field now fun(): integer a time before that of any change to a file from now on
 ---@field remove_tree fun(path: string): boolean?, string?, string?
 ---@field read fun(path: string, most?: integer): string?, string?, string?
 ---@field write fun(path: string, text: string, way?: "setting"|"durable"): boolean?, string?, string?

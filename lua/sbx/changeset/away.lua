@@ -53,14 +53,46 @@ function M.begin(changeset, layer)
   return directory
 end
 
+---@param changeset sbx.Changeset
+---@return string away, boolean exists
+local function locate(changeset)
+  local away = changeset.record.away --[[@as string]]
+  local is_held = changeset.memory or changeset.live or not paths.within(away, "/proc")
+  return away, is_held and fs.stat(away) ~= nil or false
+end
+
+---The files of the run, unless they are lost or there are none yet.
+---@param changeset sbx.Changeset
+---@return string?
+function M.files(changeset)
+  local away, exists = locate(changeset)
+  return exists and fs.stat(away .. "/live") and away .. "/live" or nil
+end
+
+---Lets go of the layer, once all that it has is in the changeset.
+---@param changeset sbx.Changeset
+function M.drop(changeset)
+  local record, files = changeset.record, M.files(changeset)
+  local away, exists = locate(changeset)
+  if not exists then
+    local text = "sbx was killed, and the last run's changes are lost: they were in %s"
+    table.insert(record.notes, text:format(paths.within(away, "/proc") and "memory" or away))
+  elseif files and fs.stat(files .. "/.sbx") then
+    table.insert(record.notes, "/.sbx cannot be applied, and was dropped")
+  end
+  record.away = nil
+  changeset:save()
+  -- The record is not ours to trust with a removal anywhere else.
+  if paths.name(away):find("^sbx%-%d+%-%x+$") then
+    problem.check(fs.remove_tree(away))
+  end
+end
+
 ---Brings the run's layer home, to `.sbx/live`. If this is cut short, it can be done again.
 ---@param changeset sbx.Changeset
 function M.finish(changeset)
-  local record = changeset.record
-  local away = record.away --[[@as string]]
-  local arriving = changeset:own("arriving")
-  local in_memory = paths.within(away, "/proc")
-  local live = (changeset.memory or not in_memory) and fs.stat(away .. "/live") and away .. "/live"
+  local record, arriving = changeset.record, changeset:own("arriving")
+  local live = M.files(changeset)
   if live then
     changeset:settle(nil, { files = live })
     local bare = copy(changeset, live, arriving)
@@ -70,16 +102,8 @@ function M.finish(changeset)
       local text = "%d files lost their extended attributes, which %s cannot hold"
       table.insert(record.notes, text:format(bare, changeset.directory))
     end
-  elseif not changeset.memory and (in_memory or not fs.stat(away)) then
-    local text = "sbx was killed, and the last run's changes are lost: they were in %s"
-    table.insert(record.notes, text:format(in_memory and "memory" or away))
   end
-  record.away = nil
-  changeset:save()
-  -- The record is not ours to trust with a removal anywhere else.
-  if paths.name(away):find("^sbx%-%d+%-%x+$") then
-    problem.check(fs.remove_tree(away))
-  end
+  M.drop(changeset)
 end
 
 return M

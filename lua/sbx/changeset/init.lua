@@ -199,6 +199,16 @@ function Changeset:note_view(view)
   self:yield_turn()
 end
 
+---Removes a run's layer, whose changes have been taken in.
+---@param upper string
+function Changeset:remove_upper(upper)
+  if fs.stat(upper .. "/.sbx") then -- the one path that a changeset has no place for
+    problem.check(fs.rename(upper .. "/.sbx", self:own("root-sbx-" .. process.now())))
+    table.insert(self.record.notes, "/.sbx cannot be applied; it is in " .. self:own(""))
+  end
+  problem.check(fs.remove_tree(upper))
+end
+
 ---Call it once every process of the run is dead.
 ---@param interrupted? boolean the files may be in both places
 function Changeset:end_run(interrupted)
@@ -216,24 +226,24 @@ function Changeset:end_run(interrupted)
   if not settled then
     self:settle()
   end
-  if fs.stat(live .. "/.sbx") then -- the one path that a changeset has no place for
-    problem.check(fs.rename(live .. "/.sbx", self:own("root-sbx-" .. process.now())))
-    table.insert(self.record.notes, "/.sbx cannot be applied; it is in " .. self:own(""))
-  end
-  problem.check(fs.remove_tree(live))
+  self:remove_upper(live)
   problem.check(fs.remove_tree(self:own("work")))
   self.record.running = nil
   self:save()
 end
 
----Deletes it with all that it holds. A directory that the user gave is left, empty.
-function Changeset:remove()
-  local in_store = self:name() ~= self.directory
+function Changeset:remove_files()
   for name in pairs(problem.check(fs.list(self.directory))) do
     if name ~= ".sbx" then
       problem.check(fs.remove_tree(self.directory .. "/" .. name))
     end
   end
+end
+
+---Deletes it with all that it holds. A directory that the user gave is left, empty.
+function Changeset:remove()
+  local in_store = self:name() ~= self.directory
+  self:remove_files()
   problem.check(fs.remove_tree(self.directory .. "/.sbx"))
   if in_store or self.made_directory then
     os.remove(self.directory)

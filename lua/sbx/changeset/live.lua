@@ -18,8 +18,18 @@ end
 ---Takes in what the sandbox has changed since the last look.
 ---@param changeset sbx.Changeset
 function M.refresh(changeset)
-  local live = changeset.record.away and changeset.record.away .. "/live" or changeset:own("live")
-  if fs.stat(live) then
+  local live = changeset:own("live") ---@type string?
+  if changeset.record.away then
+    live = require("sbx.changeset.away").files(changeset)
+    if live and fs.stat(changeset.record.away .. "/by-fuse") then
+      problem.raise(
+        "%s can be reviewed only when its sandbox has ended, as fuse-overlayfs is writing it; "
+          .. "to do so sooner, mount a directory of ext4, XFS or btrfs on /var/tmp",
+        changeset:name()
+      )
+    end
+  end
+  if live and fs.stat(live) then
     local layer <close> = changeset:layer()
     local progress = changeset.progress and changeset.progress("copying")
     problem.check(layer:mirror(live, progress))
@@ -62,17 +72,23 @@ function M.finish(changeset)
   changeset.live = true
   catch_up(changeset)
   changeset.live = nil
-  M.refresh(changeset)
+  local _, message, code = problem.attempt(M.refresh, changeset)
+  if changeset.record.away and (code == "ENOTSUP" or code == "EPERM") then
+    -- Its filesystem refuses the overlay's marks, which a copy of the whole layer does without.
+    changeset:remove_files()
+    problem.check(fs.remove_tree(changeset:own("seen")))
+    return
+  end
+  problem.check(not message, message, code)
   if fs.stat(live) then
     -- In one move, since an entry that is missing from it counts as deleted.
     fs.mkdir(changeset:own("work"), 448)
     problem.check(fs.rename(live, spent))
   end
-  if fs.stat(spent .. "/.sbx") then
-    problem.check(fs.rename(spent .. "/.sbx", changeset:own("root-sbx-" .. os.time())))
-    table.insert(changeset.record.notes, "/.sbx cannot be applied; it is in " .. changeset:own(""))
+  changeset:remove_upper(spent)
+  if changeset.record.away then
+    require("sbx.changeset.away").drop(changeset)
   end
-  problem.check(fs.remove_tree(spent))
   problem.check(fs.remove_tree(changeset:own("seen")))
 end
 

@@ -3,7 +3,6 @@
 local fs = require("sbx.core.fs")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
-local process = require("sbx.core.process")
 local user = require("sbx.user")
 
 local M = {}
@@ -96,7 +95,7 @@ end
 ---@param box sbx.Box
 ---@param layer sbx.Layer
 local function begin(box, layer)
-  local began = process.now() - 20000000 -- a file's time lags by a clock tick
+  local began = fs.now()
   local directory, lock = take_layer(box, layer)
   box.own_directory = directory .. "/.sbx/own"
   if layer.directory and not paths.within(layer.directory, directory) then

@@ -175,13 +175,21 @@ local function protect_scripts(box, settings)
   end
 end
 
+---@param box sbx.Box
+---@param path string
+---@return string real
+local function pin_links(box, path)
+  local real, links = box:resolve(path)
+  for link in pairs(links) do
+    box.rules[link] = box.rules[link] or { kind = "pin" }
+  end
+  return real
+end
+
 ---Keeps a path from being changed on the host, with the links that lead to it.
 ---@param path string
 function Box:freeze(path)
-  local real, links = self:resolve(path)
-  for link in pairs(links) do
-    self.rules[link] = self.rules[link] or { kind = "pin" }
-  end
+  local real = pin_links(self, path)
   if fs.stat(real) then
     self.rules[real] = self.rules[real] or { kind = "pin", read_only = true }
   end
@@ -192,12 +200,9 @@ end
 ---@param path string
 ---@param how? "fresh" gives a directory that starts empty each time
 function Box:protect(path, how)
-  local real, links = self:resolve(user.relocate(path))
+  local real = pin_links(self, user.relocate(path))
   local rule = how == "fresh" and { kind = "tmpfs", mode = 448 }
     or { kind = "pin", read_only = true }
-  for link in pairs(links) do
-    self.rules[link] = self.rules[link] or { kind = "pin" }
-  end
   self.rules[real] = rule
   self:prepare(function()
     local above, stat = self:rule_above(real), fs.stat(real)

@@ -205,7 +205,7 @@ end
 ---@param box sbx.Box
 function M.protect(box)
   local project = box:project()
-  local began = require("sbx.core.process").now() - 20000000 -- a file's time lags by a clock tick
+  local began = fs.now()
   local known, pointers = {}, repositories_near(box)
   for pointer, top in pairs(pointers) do
     git_directories(top, known)

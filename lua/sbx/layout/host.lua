@@ -66,13 +66,19 @@ local function remembered(look)
   end
 end
 
+---@return sbx.Mount[]
+local function read_own_table()
+  local mounts, message, code = mount.table()
+  local advice = not mounts and require("sbx.advice").on_start(message or "", code) or nil
+  return mounts or problem.throw({ message = message or "", code = code, advice = advice })
+end
+
 ---@param init? integer take the mounts that this sandbox has copied, which no longer come and go
 ---@return sbx.Host
 function M.current(init)
   -- In a sandbox that had to keep its container's /proc, the numbers there are not ours.
   local numbered = init and fs.readlink("/proc/self") == tostring((select(3, process.ids())))
-  local mounts = numbered and mount.table(("/proc/%d/mountinfo"):format(init))
-    or problem.check(mount.table())
+  local mounts = numbered and mount.table(("/proc/%d/mountinfo"):format(init)) or read_own_table()
   for _, entry in ipairs(mounts) do
     entry.type = entry.target == "/proc" and "proc" or entry.type -- init's scratch area is there
   end
