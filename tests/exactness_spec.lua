@@ -24,7 +24,7 @@ local COMMON = [[
 local PROPERTY = [=[
   for seed in $(seq %d %d); do
     case="seed $seed"; reset
-    (cd bare; fileops $seed 60; cd ../tree; fileops $seed 60)
+    (cd bare; [ -z "$SBX_FUSE" ] || export FILEOPS_PLAIN=1; fileops $seed 60; cd ../tree; fileops $seed 60)
     first=$(state tree)
     (cd bare; fileops $seed 40 links; cd ../tree; sbx run --name c fileops $seed 40 links)
     last=$(state bare)
@@ -68,6 +68,21 @@ local FAULTS = [[
 
 World.each_user("apply and undo", function(w)
   local stride = STRIDE or w.is_root and 5 or 1
+
+  local fuse_seeds = math.max(SEEDS // 2, 1)
+  it(
+    ("match the bare command for %d random scripts, over fuse-overlayfs"):format(fuse_seeds),
+    function()
+      w.seconds = 7200
+      local script = "export SBX_FUSE=lower\n"
+        .. COMMON
+        .. [[sbx exec pgrep fuse-overlayfs >/dev/null
+    ]]
+        .. PROPERTY:format(FIRST, FIRST + fuse_seeds - 1)
+      assert.equal("", (w:sh(script, require("tests.support.fuse").DEVICE)))
+    end
+  )
+
   for _, place in ipairs(PLACES) do
     local where, enter, setup = table.unpack(place)
 

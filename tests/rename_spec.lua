@@ -1,4 +1,5 @@
 local World = require("tests.support.world")
+local fuse = require("tests.support.fuse")
 
 local TREE = [[
   mkdir -p dir/sub/deep dir/locked empty full/x other sealed/in readonly
@@ -90,6 +91,21 @@ World.each_user("renaming the host's directories", function(w)
     assert.equal("R  src/lib/a -> code/lib/a\nsrc/lib/a\n", rest)
   end)
 
+  for _, mode in ipairs({ "lower", not w.is_root and "whole" or nil }) do
+    it("works where fuse-overlayfs serves the " .. mode .. " layer", function()
+      local out = w:sh("export SBX_FUSE=" .. mode .. [[
+
+        mkdir -p d/e x; echo 1 >d/e/f; echo 2 >x/y; ln -s e d/link
+        sbx run --apply sh -c 'pgrep -c fuse-overlayfs | grep -qv ^0 || exit 9
+          mover plain d x; mover plain d n; mkdir new; mover plain new newer; mover noreplace x n/x'
+        find . -mindepth 1 | sort | xargs; cat n/link/f n/x/y]], fuse.DEVICE)
+      assert.equal(
+        "ENOTEMPTY\nok\nok\nok\n./n ./n/e ./n/e/f ./n/link ./n/x ./n/x/y ./newer\n1\n2\n",
+        out
+      )
+    end)
+  end
+
   it("keeps the times of directories, and a file that is open for writing", function()
     local out = w:sh(
       [[mkdir -p d/e; echo 1 >d/e/log; touch -d @5 d/e d
@@ -131,8 +147,10 @@ World.each_user("the renamer", function(w)
     assert.equal("ok\nok\nok\nfile\n", out)
   end)
 
-  it("serves any thread", function()
-    assert.equal("n\n", (w:sh("mkdir d; sbx exec sh -c 'mover thread d n >/dev/null; ls'")))
+  it("serves any thread, also with a container's /proc", function()
+    local script = "mkdir -p d; sbx exec sh -c 'mover thread d n; mover plain n m'"
+    assert.equal("ok\nok\n", (w:sh(script)))
+    assert.equal("ok\nok\n", (w:sh(script, "mount --bind /dev/null /proc/uptime")))
   end)
 
   it("leaves mounts, hidden paths and other users' files alone", function()
@@ -161,10 +179,12 @@ World.each_user("the renamer", function(w)
   end)
 
   it("is replaced when it is killed or stopped, and its swap is taken back", function()
-    local out = w:sh(WIDE .. [[sbx exec bash -c '
+    local script = [[sbx exec bash -c '
       mover plain wide moved >/dev/null & swapping; kill -KILL $(pgrep renamer); wait; whole
-      mover plain */ again; touch a; mv a b; pkill -STOP -P 1 renamer; mover plain b a']])
-    assert.equal("whole\nok\nok\n", out)
+      mover plain */ again; touch a; mv a b; pkill -STOP -P 1 renamer; mover plain b a']]
+    assert.equal("whole\nok\nok\n", (w:sh(WIDE .. script)))
+    local in_fuse = WIDE:gsub("^[^\n]*", "export SBX_FUSE=whole") .. script
+    assert.equal("whole\nok\nok\n", (w:sh(in_fuse, fuse.DEVICE)))
   end)
 
   it("leaves a whole tree when the sandbox ends in the middle of a swap", function()
@@ -174,6 +194,15 @@ World.each_user("the renamer", function(w)
         whole; [ -e wide ] || mv moved wide
       done]])
     assert.equal("whole\nwhole\n", out)
+  end)
+
+  it("renames for a command in fuse-overlayfs only what the command may", function()
+    local out = w:sh(
+      [[export SBX_FUSE=whole; mkdir -p d/e sealed/in; chmod 555 sealed
+      sbx exec sh -c 'mover plain sealed/in n; mover landlock d n; ls -A . sealed | xargs']],
+      fuse.DEVICE
+    )
+    assert.equal("EACCES\nEACCES\n.: d sealed sealed: in\n", out)
   end)
 
   it("loses nothing that is written meanwhile, and takes turns with another", function()
@@ -187,7 +216,6 @@ World.each_user("the renamer", function(w)
 
   it("does not let one call that hangs hold up other renames, or the timeout", function()
     -- A FUSE mount that nobody serves.
-    local setup = [[mknod -m 666 $BASE/fuse c 10 229; mount --bind $BASE/fuse /dev/fuse]]
     local result = w:try(
       [[mkdir d hung; sbx exec --device /dev/fuse --timeout ]]
         .. (World.in_vm and 8 or 1)
@@ -196,7 +224,7 @@ World.each_user("the renamer", function(w)
         mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 none hung
         mover plain hung/a hung/b &
         until pgrep -r S,D renamer >/dev/null; do :; done; mover plain d n; wait']],
-      setup
+      fuse.DEVICE
     )
     assert.same({ 124, "ok\n" }, { result.code, result.out }, result.err)
   end)

@@ -24,6 +24,7 @@ static uint64_t checksum(uint64_t sum, const struct sbx_record *record)
     return sbx_mix(sbx_mix(sum, (uint64_t)record->stamp), record->flags);
 }
 
+/* Returns 1 if the file ends within a record. */
 static int read_records(struct sbx_map *base, int fd, uint64_t *sum)
 {
     struct sbx_record block[1024];
@@ -37,6 +38,8 @@ static int read_records(struct sbx_map *base, int fd, uint64_t *sum)
             *record = block[i];
             *sum = checksum(*sum, record);
         }
+        if ((size_t)size % sizeof *block)
+            return 1;
     }
     return 0;
 }
@@ -51,11 +54,14 @@ int sbx_base_load(struct sbx_map *base, int dir, struct sbx_error *err)
     /* A power cut can leave it empty. Without records, more counts as a conflict, never less. */
     if (size == 0 || (fd < 0 && errno == ENOENT))
         return 0;
-    if (size < 0 || read_records(base, fd, &sum) < 0)
+    int torn = size < 0 ? -1 : read_records(base, fd, &sum);
+    if (torn < 0)
         return sbx_fail(err, errno, "read the changeset's records");
-    if (size != sizeof header || memcmp(header.magic, MAGIC, sizeof MAGIC) != 0 ||
+    if (torn || size != sizeof header || memcmp(header.magic, MAGIC, sizeof MAGIC) != 0 ||
         header.checksum != sum)
-        return sbx_fail(err, EBADMSG, "read the changeset's records, which are damaged");
+        return sbx_fail(err, EBADMSG,
+                        "read a `base` file in the changeset's .sbx, which is damaged (without it, "
+                        "more counts as a conflict)");
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -69,6 +70,17 @@ static int sweep_directory(const struct sbx_layer *layer, char *path, const char
     return 0;
 }
 
+/* A kill can cut the list short, and a power cut can leave zeros, so those are no damage. */
+static bool is_sound(const char *list, size_t size)
+{
+    for (const char *name = list; name < list + size; name += strcspn(name, "/") + 1) {
+        size_t length = strcspn(name, "/");
+        if (length > NAME_MAX || (length == 2 && memcmp(name, "..", 2) == 0))
+            return false;
+    }
+    return true;
+}
+
 int sbx_sweep(struct sbx_layer *layer, struct sbx_error *err)
 {
     char prefix[32];
@@ -84,6 +96,11 @@ int sbx_sweep(struct sbx_layer *layer, struct sbx_error *err)
         return sbx_fail(err, errno, "read the changeset's journal");
     list.data[size] = '\0';
     sbx_temporary_prefix(layer, prefix);
+    if (!is_sound(list.data, (size_t)size))
+        return sbx_fail(err, EBADMSG,
+                        "read a `staged` file in the changeset's .sbx, which is damaged (without "
+                        "it, files named %s* may stay on the host)",
+                        prefix);
     for (char *path = list.data, *next; path < list.data + size; path = next) {
         next = path + strlen(path) + 1;
         if (sweep_directory(layer, path, prefix) < 0)

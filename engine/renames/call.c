@@ -48,6 +48,12 @@ static pid_t number_in_proc(const struct sbx_vantage *vantage, pid_t thread)
     return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : 0;
 }
 
+bool sbx_call_enters_landlock(const struct seccomp_notif *notice)
+{
+    const int x32 = 1 << 30; /* but for this bit, a new call has one number in every ABI */
+    return (notice->data.nr & ~x32) == SYS_landlock_restrict_self;
+}
+
 void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
                      const struct seccomp_notif *notice)
 {

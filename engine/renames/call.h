@@ -1,7 +1,8 @@
 /*
  * A rename that a process in the sandbox is waiting to make, read from its memory and looked up as
  * it would be for that process. The caller may change either meanwhile. That is harmless, because
- * nothing is ever renamed on its behalf. Failure is -1 with errno set.
+ * what is judged and acted on is our own copy, and the directories that it led to.
+ * Failure is -1 with errno set.
  */
 #ifndef SBX_CALL_H
 #define SBX_CALL_H
@@ -35,6 +36,9 @@ struct sbx_call {
 
 /* Fails if the sandbox has no /proc. */
 int sbx_vantage_open(struct sbx_vantage *vantage);
+
+/* The filter also holds up landlock_restrict_self, which is no rename. */
+bool sbx_call_enters_landlock(const struct seccomp_notif *notice);
 
 void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
                      const struct seccomp_notif *notice);

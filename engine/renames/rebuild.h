@@ -1,40 +1,21 @@
 /*
- * Makes a directory one that an overlay will rename, and leaves it looking as it did.
- *
- * First every file in it is copied up, which takes long and can fail, but shows nothing. Then, from
- * the bottom up, each stuck directory (see stuck.h) is *swapped*: its entries move into a new twin
- * beside it, and the twin takes its name. Only during a swap is anything out of place, and each
- * file has one of its two names at every moment. One swap runs at a time, and is noted in shared
- * memory so that another process can take it back. Nothing here allocates. Failure is -1 with errno
- * set.
+ * Frees a directory that an overlay is stuck with (see stuck.h). First every file in it is copied
+ * up, which takes long and can fail, but shows nothing. Then it is swapped (see swap.h).
+ * Failure is -1 with errno set: to EXDEV if there is a mount in it, or it is too deep.
  */
 #ifndef SBX_REBUILD_H
 #define SBX_REBUILD_H
 
-#include <limits.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <sys/types.h>
+#include "renames/swap.h"
 
-struct sbx_swap {
-    _Atomic pid_t owner;    /* 0 if there is none */
-    _Atomic bool closed;    /* no more may begin */
-    _Atomic unsigned moved; /* counts entries, to show that it is getting on */
-    char parent[PATH_MAX];  /* empty if nothing is out of place */
-    char name[NAME_MAX + 1], twin[32];
-};
+/* For overlayfs. It swaps from the bottom up, and leaves all looking as it did. */
+int sbx_rebuild(const struct sbx_errand *errand, struct sbx_name directory);
 
-struct sbx_rebuild {
-    struct sbx_swap *swap;
-    int proc;
-    bool (*is_wanted)(const void *); /* asked between steps; if not, it fails with ECANCELED */
-    const void *argument;
-};
-
-/* Does nothing unless NAME is stuck. EXDEV if there is a mount in it, or it is too deep. */
-int sbx_rebuild(const struct sbx_rebuild *job, int parent, const char *name);
-
-/* Takes back a swap whose process has died. */
-void sbx_swap_mend(struct sbx_swap *swap);
+/*
+ * For fuse-overlayfs, which would show the host's directory again once a rebuilt one had left its
+ * name. So the twin goes straight to TO. Returns 1 if it did, and 0 if FROM is not stuck.
+ */
+int sbx_rebuild_at(const struct sbx_errand *errand, struct sbx_name from, struct sbx_name to,
+                   unsigned flags);
 
 #endif

@@ -40,7 +40,8 @@ struct sbx_renamer {
 struct sbx_roster {
     struct sbx_swap swap;
     _Atomic bool alarm_is_set;
-    __u64 watched; /* the call that was under way at the last alarm */
+    _Atomic bool landlocked; /* some process here has limits that we cannot see */
+    __u64 watched;           /* the call that was under way at the last alarm */
     struct sbx_renamer renamers[256];
 };
 
@@ -55,13 +56,20 @@ static int receive(int listener, struct seccomp_notif *notice)
     return ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, notice);
 }
 
-/* With no error CODE, the call goes on to the kernel. Answering twice or late is harmless. */
-static void answer(int listener, const struct seccomp_notif *notice, int code)
+/* OUTCOME is as from sbx_help. Answering twice or late is harmless. */
+static void answer(const struct sbx_renamers *renamers, const struct seccomp_notif *notice,
+                   int outcome)
 {
-    struct seccomp_notif_resp response = { .id = notice->id,
-                                           .error = -code,
-                                           .flags = code ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE };
-    (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    if (sbx_call_enters_landlock(notice) && renamers->roster)
+        renamers->roster->landlocked = true;
+    else if (sbx_call_enters_landlock(notice))
+        outcome = ENOMEM;
+    struct seccomp_notif_resp response = { .id = notice->id };
+    if (outcome == SBX_GO_ON)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        response.error = -outcome;
+    (void)ioctl(renamers->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 static bool is_waiting(const void *argument)
@@ -118,8 +126,11 @@ static int help(const struct sbx_renamers *renamers, struct sbx_call *call, __u6
 {
     struct sbx_error err;
     struct caller caller = { renamers->listener, id };
-    struct sbx_rebuild job = { &renamers->roster->swap, call->vantage->proc, is_waiting, &caller };
-    return sbx_cgroups_join(renamers->cgroups, &err) < 0 ? 0 : sbx_help(call, &job);
+    struct sbx_errand errand = { &renamers->roster->swap, call->vantage->proc, is_waiting,
+                                 &caller };
+    return sbx_cgroups_join(renamers->cgroups, &err) < 0
+               ? SBX_GO_ON
+               : sbx_help(call, &errand, renamers->roster->landlocked);
 }
 
 static _Noreturn void do_duty(const struct sbx_renamers *renamers, struct sbx_renamer *self)
@@ -132,18 +143,18 @@ static _Noreturn void do_duty(const struct sbx_renamers *renamers, struct sbx_re
         while (receive(renamers->listener, &self->notice) < 0)
             if (errno != EINTR && errno != ENOENT)
                 _exit(1);
-        int code = 0;
+        int outcome = SBX_GO_ON;
         self->state = BUSY;
         if (!atomic_exchange(&renamers->roster->alarm_is_set, true))
             set_alarm(renamers->alarm, LONG_CALL);
         sbx_call_decode(&call, &vantage, &self->notice);
-        if (helping && sbx_needs_help(&call, &memory)) {
+        if (helping && !sbx_call_enters_landlock(&self->notice) && sbx_needs_help(&call, &memory)) {
             if (atomic_exchange(&self->state, RELIEVED) == BUSY)
                 set_alarm(renamers->alarm, 1);
-            code = help(renamers, &call, self->notice.id);
+            outcome = help(renamers, &call, self->notice.id);
         }
         stays = change_state(self, BUSY, IDLE);
-        answer(renamers->listener, &self->notice, code);
+        answer(renamers, &self->notice, outcome);
     }
     _exit(0);
 }
@@ -187,7 +198,7 @@ static void hire(struct sbx_renamers *renamers)
         renamer->pid = pid;
         renamers->on_duty = renamer;
     } else if (receive(renamers->listener, &notice) == 0) {
-        answer(renamers->listener, &notice, 0);
+        answer(renamers, &notice, SBX_GO_ON);
     }
 }
 
@@ -241,7 +252,7 @@ void sbx_renamers_notice(struct sbx_renamers *renamers, pid_t pid, int status)
         renamers->on_duty = NULL;
     if (renamers->roster->swap.owner == pid && mend(renamers, renamer))
         return;
-    answer(renamers->listener, &renamer->notice, 0);
+    answer(renamers, &renamer->notice, SBX_GO_ON);
     renamer->pid = 0;
 }
 

@@ -4,7 +4,7 @@
  * A seccomp filter holds up every rename until its listener has answered. The answer comes from a
  * *renamer*, a child of init. If need be, that first rebuilds the directory where it is (see
  * rebuild.h). Then it lets the call go on, so the kernel does the renaming, with the caller's own
- * rights and errors.
+ * rights and errors. (verdict.h has the one exception.)
  *
  * Init only manages renamers, since a look at any path or at a caller's memory may hang. One is on
  * duty at a time, from the first rename on. If a call keeps it long, it is relieved: it ends when

@@ -131,14 +131,35 @@ static uint64_t status_field(const char *status, const char *label, int base)
     return tab ? strtoull(tab, NULL, base) : 0;
 }
 
+enum {
+    STATUS_SIZE = 8192
+};
+
+static bool read_status(int fd, char status[static STATUS_SIZE])
+{
+    sbx_autoclose int owned = fd;
+    ssize_t size = sbx_read_all(owned, status, STATUS_SIZE - 1);
+    status[size < 0 ? 0 : size] = '\0';
+    return size > 0;
+}
+
+static bool is_like_us(const struct sbx_call *call, const char *status)
+{
+    static const char *const labels[] = { "\nUid:", "\nGid:", "\nGroups:" };
+    char own[STATUS_SIZE];
+    bool alike = read_status(openat(call->vantage->proc, "self/status", O_RDONLY | O_CLOEXEC), own);
+    for (size_t i = 0; alike && i < SBX_COUNT(labels); i++) {
+        const char *ours = strstr(own, labels[i]);
+        const char *theirs = strstr(status, labels[i]);
+        alike = ours && theirs && strncmp(ours, theirs, strcspn(ours + 1, "\n") + 2) == 0;
+    }
+    return alike;
+}
+
 /* Judged with the caller's ids and capabilities, and with our own groups. */
-static bool is_permitted(const struct sbx_call *call, const struct side *from,
+static bool is_permitted(const struct sbx_call *call, const char *status, const struct side *from,
                          const struct side *to)
 {
-    char status[8192] = "";
-    sbx_autoclose int fd = sbx_call_open_proc(call, "status", O_RDONLY);
-    if (fd < 0 || sbx_read_all(fd, status, sizeof status - 1) <= 0)
-        return false;
     uid_t uid = (uid_t)status_field(status, "\nUid:", 10);
     uint64_t powers = status_field(status, "\nCapEff:", 16);
     gid_t own_gid = (gid_t)setfsgid((gid_t)status_field(status, "\nGid:", 10));
@@ -153,10 +174,8 @@ static bool is_permitted(const struct sbx_call *call, const struct side *from,
 }
 
 /* Other FUSE filesystems are somebody's real files, on which no question may be tried. */
-static bool is_overlay(const struct sbx_call *call, const struct side *side)
+static bool is_fuse_overlay(const struct sbx_call *call, const struct side *side)
 {
-    if (sbx_filesystem_of(side->parent) == SBX_ON_OVERLAYFS)
-        return true;
     char device[32];
     char text[4 * PATH_MAX];
     (void)snprintf(device, sizeof device, " %u:%u /", side->above.stx_dev_major,
@@ -198,25 +217,52 @@ static bool has_entries(const struct side *side)
     return sbx_listing_next(&listing) != NULL;
 }
 
-static int rebuild_side(const struct sbx_rebuild *job, const struct side *side)
+/* On most failures the kernel is left to say EXDEV, and programs such as mv know what to do. */
+static int after_failure(void)
 {
-    return S_ISDIR(side->entry.stx_mode) ? sbx_rebuild(job, side->parent, side->name) : 0;
+    return errno == ENOSPC || errno == EDQUOT ? errno : SBX_GO_ON;
 }
 
-int sbx_help(struct sbx_call *call, const struct sbx_rebuild *job)
+static int rebuild_side(const struct sbx_errand *errand, const struct side *side)
+{
+    if (!S_ISDIR(side->entry.stx_mode))
+        return 0;
+    sbx_autoclose int parent = sbx_open(side->parent, ".", O_RDONLY | O_DIRECTORY, 0);
+    return sbx_rebuild(errand, (struct sbx_name){ parent, side->name });
+}
+
+static int rename_in_fuse(const struct sbx_errand *errand, const struct side *from,
+                          const struct side *to, unsigned flags)
+{
+    sbx_autoclose int parent = sbx_open(from->parent, ".", O_RDONLY | O_DIRECTORY, 0);
+    int done = sbx_rebuild_at(errand, (struct sbx_name){ parent, from->name },
+                              (struct sbx_name){ to->parent, to->name }, flags);
+    if (done < 0)
+        return after_failure();
+    return done ? 0 : SBX_GO_ON;
+}
+
+int sbx_help(struct sbx_call *call, const struct sbx_errand *errand, bool landlocked)
 {
     autoclose_side struct side from = { .parent = -1 };
     autoclose_side struct side to = { .parent = -1 };
+    char status[STATUS_SIZE];
     bool exchange = call->flags == RENAME_EXCHANGE;
     if (find_side(call, &call->from, &from) < 0 || find_side(call, &call->to, &to) < 0 ||
-        !is_well_formed(&from, &to, call->flags) || !is_permitted(call, &from, &to) ||
-        join_mounts(call) < 0 || !is_overlay(call, &from))
-        return 0;
+        !is_well_formed(&from, &to, call->flags) ||
+        !read_status(sbx_call_open_proc(call, "status", O_RDONLY), status) ||
+        !is_permitted(call, status, &from, &to))
+        return SBX_GO_ON;
+    bool in_fuse = sbx_filesystem_of(from.parent) != SBX_ON_OVERLAYFS;
+    if ((in_fuse && (exchange || landlocked || !is_like_us(call, status))) ||
+        join_mounts(call) < 0 || (in_fuse && !is_fuse_overlay(call, &from)))
+        return SBX_GO_ON;
     /* The one error that an overlay would put after EXDEV. */
     if (!exchange && has_entries(&to))
         return ENOTEMPTY;
-    if (rebuild_side(job, &from) == 0 && (!exchange || rebuild_side(job, &to) == 0))
-        return 0;
-    /* On any other failure the kernel says EXDEV, and programs such as mv know what to do. */
-    return errno == ENOSPC || errno == EDQUOT ? errno : 0;
+    if (in_fuse)
+        return rename_in_fuse(errand, &from, &to, call->flags);
+    if (rebuild_side(errand, &from) < 0 || (exchange && rebuild_side(errand, &to) < 0))
+        return after_failure();
+    return SBX_GO_ON;
 }

@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "filters.h" /* written by tools/filters.c */
+#include "renames/own.h"
 
 /* Landlock, from the kernel's <linux/landlock.h>, which distributions ship in older versions. */
 enum {
@@ -69,7 +70,7 @@ static int enter_landlock(const struct sbx_plan *plan, struct sbx_error *err)
             if (allow_path(ruleset, plan->sockets.items[i], LANDLOCK_NAMED_SOCKETS, err) < 0)
                 return -err->code;
     }
-    if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+    if (syscall(SYS_landlock_restrict_self, ruleset, 0, 0, 0, 0, SBX_OWN_CALL) < 0)
         return sbx_fail(err, errno, "enter a Landlock ruleset");
     return 0;
 }
@@ -176,6 +177,9 @@ int sbx_privileges_drop(const struct sbx_plan *plan, struct sbx_error *err)
     if ((plan->guards & SBX_DENY_MOUNTS) &&
         load_filter(MOUNT_FILTER, SBX_COUNT(MOUNT_FILTER), 0) < 0)
         return sbx_fail(err, errno, "load the filter against mounts");
+    if ((plan->guards & SBX_DENY_CGROUPS) &&
+        load_filter(CGROUP_FILTER, SBX_COUNT(CGROUP_FILTER), 0) < 0)
+        return sbx_fail(err, errno, "load the filter against cgroup namespaces");
     return keep_capabilities(&plan->capabilities,
                              plan->guards & SBX_CARRY_RENAMES ? for_renames : 0, err);
 }

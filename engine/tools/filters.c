@@ -88,7 +88,10 @@ static scmp_filter_ctx hearing_renames(scmp_filter_ctx filter)
     check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(rename), 0));
     check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(renameat), 0));
     check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(renameat2), 1,
-                           SCMP_A5(SCMP_CMP_NE, SBX_OWN_RENAME)));
+                           SCMP_A5(SCMP_CMP_NE, SBX_OWN_CALL)));
+    check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY,
+                           seccomp_syscall_resolve_name("landlock_restrict_self"), 1,
+                           SCMP_A5(SCMP_CMP_NE, SBX_OWN_CALL)));
     return filter;
 }
 

@@ -1,4 +1,4 @@
--- Usage: parsers.lua SECONDS
+-- Usage: parsers.lua SECONDS SEED
 -- Mutates good input for the Lua that reads a sandbox's or a user's text.
 require("sbx")
 local Allowlist = require("sbx.network.allowlist")
@@ -57,6 +57,7 @@ local function check(text)
   end
 end
 
+math.randomseed(tonumber(arg[2]))
 local runs = 0
 while os.clock() < tonumber(arg[1]) do
   local text = mutate(SEEDS[math.random(#SEEDS)])

@@ -1,7 +1,8 @@
 /*
  * fileops SEED COUNT [links]: makes COUNT random changes below the working directory, the same for
  * the same seed. Many fail, and must fail alike inside a sandbox. Every file gets contents and a
- * time of its own, so that two runs can be compared exactly.
+ * time of its own, so that two runs can be compared exactly. With FILEOPS_PLAIN set, it makes no
+ * holes and no ".wh." names, which fuse-overlayfs does not show as they are.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 static uint64_t state;
+static int plain;
 
 static unsigned pick(unsigned count)
 {
@@ -23,7 +25,7 @@ static unsigned pick(unsigned count)
 
 static void pick_path(char path[static 64])
 {
-    static const char *const names[] = { "a", "b", ".wh.c", "-\n\033\377" };
+    const char *const names[] = { "a", "b", plain ? "c" : ".wh.c", "-\n\033\377" };
     char *end = stpcpy(path, ".");
     for (unsigned depth = 1 + pick(3); depth > 0; depth--)
         end = stpcpy(stpcpy(end, "/"), names[pick(depth == 1 ? 4 : 2)]);
@@ -79,7 +81,7 @@ static int change(int links)
         write_file(path, operation == 9 ? O_APPEND : operation == 8 ? 0 : O_TRUNC, 0, stamp);
     if (operation ==
         10) /* overlayfs copies a file up in pieces of 1 MiB, and fills smaller holes */
-        write_file(path, O_TRUNC, 5 << 19, stamp);
+        write_file(path, O_TRUNC, plain ? 0 : 5 << 19, stamp);
     if (operation == 11 || operation == 12)
         remove_all(AT_FDCWD, path);
     if (operation == 13 && symlink(other, path) == 0)
@@ -110,6 +112,7 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         return 2;
+    plain = getenv("FILEOPS_PLAIN") != NULL;
     state = strtoull(argv[1], NULL, 10) * 2 + (argc > 3);
     for (long count = strtol(argv[2], NULL, 10); count > 0; count--)
         (void)change(argc > 3);
