@@ -139,12 +139,15 @@ World.each_user("the renamer", function(w)
     assert.equal("ok\n1\nok\n1\n", out)
   end)
 
-  it("tells a new directory from one that the host made during the run", function()
-    local out = w:sh([[mkfifo ~/go; mkdir ~/shared; sbx exec --writable ~/shared bash -c '
-      mkdir -p a/b; cd a/b; mover plain ../../a ../../c; mover plain ../../c ../../a; touch here
-      cd ~/project; touch ~/shared/ready; read; mover plain late moved; ls moved' <~/go &
-      exec 3>~/go; await ~/shared/ready; mkdir late; touch late/file; echo >&3; wait $!]])
-    assert.equal("ok\nok\nok\nfile\n", out)
+  it("tells a new directory from the host's, also one made during the run", function()
+    for _, recipe in ipairs({ "exec", "run" }) do
+      local out = w:sh([[rm -rf ~/go ~/shared *; mkfifo ~/go; mkdir ~/shared early hidden
+        sbx ]] .. recipe .. [[ --hide hidden --writable ~/shared bash -c '
+          mkdir a; mover plain a b; mover plain b a; mover plain early c
+          touch ~/shared/ready; read; mover plain late moved; ls moved' <~/go &
+        exec 3>~/go; await ~/shared/ready; mkdir late; touch late/file; echo >&3; wait $!]])
+      assert.equal("ok\nok\nok\nok\nfile\n", out, recipe)
+    end
   end)
 
   it("serves any thread, also with a container's /proc", function()

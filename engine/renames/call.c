@@ -138,7 +138,7 @@ int sbx_call_glance(const struct sbx_call *call, const struct sbx_operand *opera
     char joined[ANCHOR_SIZE + PATH_MAX];
     const char *rest = find_anchor(call, operand, joined);
     int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
-    unsigned wanted = STATX_TYPE | STATX_INO | STATX_NLINK | STATX_MNT_ID;
+    unsigned wanted = STATX_TYPE | STATX_INO | STATX_NLINK | STATX_BTIME | STATX_MNT_ID;
     (void)stpcpy(stpcpy(strchr(joined, '\0'), "/"), rest);
     return statx(call->vantage->proc, joined, flags, wanted, st);
 }

@@ -137,7 +137,7 @@ static _Noreturn void do_duty(const struct sbx_renamers *renamers, struct sbx_re
 {
     struct sbx_vantage vantage = { 0 };
     struct sbx_call call;
-    struct sbx_mount_memory memory = { 0 };
+    struct sbx_mount_memory memory = { .built = renamers->built };
     bool helping = renamers->helping && sbx_vantage_open(&vantage) == 0;
     for (bool stays = true; stays;) {
         while (receive(renamers->listener, &self->notice) < 0)
@@ -200,6 +200,17 @@ static void hire(struct sbx_renamers *renamers)
     } else if (receive(renamers->listener, &notice) == 0) {
         answer(renamers, &notice, SBX_GO_ON);
     }
+}
+
+void sbx_renamers_prepare(struct sbx_renamers *renamers, const struct sbx_plan *plan,
+                          const struct sbx_cgroups *cgroups)
+{
+    renamers->helping = plan->guards & SBX_CARRY_RENAMES;
+    renamers->cgroups = cgroups;
+    renamers->built = sbx_now(CLOCK_REALTIME);
+    for (const struct sbx_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->upper && step->upper[0] == '/')
+            renamers->built = 0;
 }
 
 struct pollfd sbx_renamers_source(const struct sbx_renamers *renamers)

@@ -23,10 +23,15 @@ struct sbx_renamers {
     int listener; /* -1 if there is none */
     bool helping; /* else every call goes straight on */
     const struct sbx_cgroups *cgroups;
+    int64_t built; /* see stuck.h */
     int alarm;
     struct sbx_roster *roster;   /* shared with the renamers; NULL until the first rename */
     struct sbx_renamer *on_duty; /* or NULL */
 };
+
+/* Call this once the view is built. */
+void sbx_renamers_prepare(struct sbx_renamers *renamers, const struct sbx_plan *plan,
+                          const struct sbx_cgroups *cgroups);
 
 /* What init must poll for, and do when that comes. */
 struct pollfd sbx_renamers_source(const struct sbx_renamers *renamers);

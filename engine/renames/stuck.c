@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 #ifndef FUSE_SUPER_MAGIC
@@ -35,8 +36,7 @@ bool sbx_is_merged_directory(int directory)
     return fd >= 0 && lseek(fd, 0, SEEK_END) < 0;
 }
 
-/* With layers on several filesystems, xino sets the top bits of all inode numbers but the upper's.
- */
+/* xino sets the top bits of inode numbers, but for layers on the upper one's filesystem. */
 static bool has_layer_number(const struct statx *st)
 {
     return st->stx_ino >> 58 != 0;
@@ -77,7 +77,12 @@ bool sbx_is_plainly_free(const struct sbx_mount_memory *memory, const struct sta
     const struct sbx_known_mount *mount = &memory->mounts[slot_of(memory, st)];
     if (!S_ISDIR(st->stx_mode))
         return true;
-    return sbx_knows_mount(memory, st) &&
-           (mount->filesystem == SBX_ON_OTHER ||
-            (mount->numbers_layers && !has_layer_number(st) && st->stx_nlink != 1));
+    if (!sbx_knows_mount(memory, st))
+        return false;
+    /* In memory, only the patches are beside the upper layer, and they were made before it. */
+    bool is_young = memory->built && (st->stx_mask & STATX_BTIME) &&
+                    sbx_nanoseconds((struct timespec){ st->stx_btime.tv_sec,
+                                                       st->stx_btime.tv_nsec }) > memory->built;
+    return mount->filesystem == SBX_ON_OTHER ||
+           (mount->numbers_layers && is_young && !has_layer_number(st) && st->stx_nlink != 1);
 }

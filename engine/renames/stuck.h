@@ -20,8 +20,9 @@ enum sbx_filesystem sbx_filesystem_of(int fd);
 /* For overlayfs. It copies the directory itself up, which touches its ctime. */
 bool sbx_is_merged_directory(int directory);
 
-/* What a renamer has learnt of mounts. It starts as all zero. */
+/* What a renamer has learnt of mounts. It starts as all zero, but for `built`. */
 struct sbx_mount_memory {
+    int64_t built; /* when the view was, if every upper layer is in memory; else 0 */
     struct sbx_known_mount {
         uint64_t id;
         enum sbx_filesystem filesystem;
@@ -34,7 +35,7 @@ bool sbx_knows_mount(const struct sbx_mount_memory *memory, const struct statx *
 /* DIRECTORY must be on a mount that lasts, or another could get its number. */
 void sbx_learn_mount(struct sbx_mount_memory *memory, int directory);
 
-/* Whether ST alone, with its mount id, shows that an entry is not stuck. */
+/* Whether ST alone, with its mount id and birth time, shows that an entry is not stuck. */
 bool sbx_is_plainly_free(const struct sbx_mount_memory *memory, const struct statx *st);
 
 #endif

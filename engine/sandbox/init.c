@@ -329,8 +329,7 @@ static int filter_early(struct init *init, const struct sbx_namespaces *namespac
 static int carry_renames(struct init *init, const struct sbx_plan *plan, struct sbx_error *err)
 {
     struct sbx_renamers *renamers = &init->renamers;
-    renamers->cgroups = &init->limits.cgroups;
-    renamers->helping = plan->guards & SBX_CARRY_RENAMES;
+    sbx_renamers_prepare(renamers, plan, &init->limits.cgroups);
     bool is_late = renamers->helping && !init->expects_renames;
     return is_late ? sbx_privileges_filter(&renamers->listener, err) : 0;
 }

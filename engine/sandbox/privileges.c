@@ -170,7 +170,7 @@ static int keep_capabilities(const struct sbx_strings *names, uint64_t spare, st
 int sbx_privileges_drop(const struct sbx_plan *plan, struct sbx_error *err)
 {
     /* To read a caller's paths, even under Yama, and to rebuild whatever the modes are. */
-    const uint64_t for_renames = 1U << CAP_SYS_PTRACE | 1U << CAP_SYS_CHROOT |
+    const uint64_t for_renames = 1U << CAP_SYS_PTRACE | 1U << CAP_SYS_CHROOT | 1U << CAP_CHOWN |
                                  1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID;
     if (enter_landlock(plan, err) < 0)
         return -err->code;

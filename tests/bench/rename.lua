@@ -3,16 +3,12 @@ local World = require("tests.support.world")
 local bench = require("tests.bench.bench")
 
 local w = bench.world()
-local SANDBOXES = { bench.BWRAP, "sbx exec" }
-
-local function median(script)
-  local times = {}
-  for index = 1, #SANDBOXES do
-    times[index] = {}
-  end
+-- Runs the scripts in turn.
+local function medians(...)
+  local scripts, times = { ... }, { {}, {} }
   for round = 1, 9 do
-    for index, sandbox in ipairs(SANDBOXES) do
-      times[index][round] = tonumber((w:sh(sandbox .. " sh -c " .. World.quote(script))))
+    for index, script in ipairs(scripts) do
+      times[index][round] = tonumber((w:sh(script)))
     end
   end
   table.sort(times[1])
@@ -20,15 +16,21 @@ local function median(script)
   return times[1][5], times[2][5]
 end
 
-print("\nOne rename, in microseconds (median of 9 medians of 10,000)")
-print(("  %-34s %10s %10s %10s"):format("", "bubblewrap", "sbx exec", "added"))
-for _, case in ipairs({
-  { "A file", "touch a; mover time a b" },
-  { "A file, by its absolute path", "touch a; mover time $PWD/a $PWD/b" },
-  { "A new directory", "mkdir a; mover time a b" },
+for _, pair in ipairs({
+  { "exec, beside bubblewrap's overlay", bench.BWRAP, "sbx exec" },
+  { "run, beside no sandbox", "", "sbx run" },
+  { "isolate, beside no sandbox", "", "sbx isolate" },
 }) do
-  local peer, ours = median(case[2])
-  print(("  %-34s %10.1f %10.1f %10.1f"):format(case[1], peer, ours, ours - peer))
+  print(("\nOne rename under %s (microseconds, median)"):format(pair[1]))
+  for _, case in ipairs({
+    { "A file", "touch a; mover time a b; rm a" },
+    { "A file, by its absolute path", "touch a; mover time $PWD/a $PWD/b; rm a" },
+    { "A new directory", "mkdir a; mover time a b; rmdir a" },
+  }) do
+    local command = " sh -c " .. World.quote(case[2])
+    local peer, ours = medians(pair[2] .. command, pair[3] .. command)
+    print(("  %-34s %6.1f, with sbx %6.1f, added %5.1f"):format(case[1], peer, ours, ours - peer))
+  end
 end
 
 w:sh("cp -r /usr/include tree; mkdir small; touch small/file")
