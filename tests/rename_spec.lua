@@ -143,7 +143,7 @@ World.each_user("the renamer", function(w)
     for _, recipe in ipairs({ "exec", "run" }) do
       local out = w:sh([[rm -rf ~/go ~/shared *; mkfifo ~/go; mkdir ~/shared early hidden
         sbx ]] .. recipe .. [[ --hide hidden --writable ~/shared bash -c '
-          mkdir a; mover plain a b; mover plain b a; mover plain early c
+          mover plain early c; mkdir a; mover plain a b; mover plain b a
           touch ~/shared/ready; read; mover plain late moved; ls moved' <~/go &
         exec 3>~/go; await ~/shared/ready; mkdir late; touch late/file; echo >&3; wait $!]])
       assert.equal("ok\nok\nok\nok\nfile\n", out, recipe)

@@ -209,7 +209,9 @@ void sbx_renamers_prepare(struct sbx_renamers *renamers, const struct sbx_plan *
     renamers->cgroups = cgroups;
     renamers->built = sbx_now(CLOCK_REALTIME);
     for (const struct sbx_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (step->upper && step->upper[0] == '/')
+        /* A layer on disk is named, or else bound in the scratch area. */
+        if ((step->upper && step->upper[0] == '/') ||
+            (step->op == SBX_BIND && step->target[0] != '/'))
             renamers->built = 0;
 }
 
