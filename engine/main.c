@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "bindings/bindings.h"
+#include "bindings/heap.h"
 
 enum {
     STATUS_FAILED = 125

@@ -7,7 +7,8 @@
 
 #include <sys/types.h>
 
-/* Like fork, with more clone FLAGS. The child starts with every signal blocked. */
+/* Like fork, with more clone FLAGS. The child starts with every signal blocked, and must
+ * not touch Lua's memory. */
 pid_t sbx_fork(unsigned long flags);
 
 /*

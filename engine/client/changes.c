@@ -62,6 +62,7 @@ int sbx_box_changes(struct sbx_box *box, const char *const *paths, struct sbx_ch
         change->kind = sbx_words_next(&reader);
         change->type = sbx_words_next(&reader);
         change->conflict = sbx_words_next(&reader) && reader.size > 0;
+        (void)sbx_words_next(&reader); /* the remark */
     }
     *changes = list;
     return count;

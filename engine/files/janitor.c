@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -51,15 +53,19 @@ int sbx_janitor_start(struct sbx_janitor *janitor, const char *path, enum sbx_li
                       struct sbx_error *err)
 {
     int ends[2];
+    char own_path[PATH_MAX]; /* the child may not get the memory that PATH is in */
+    if (snprintf(own_path, sizeof own_path, "%s", path) >= (int)sizeof own_path)
+        return sbx_fail(err, ENAMETOOLONG, "start the process that removes %s", path);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return sbx_fail(err, errno, "make a pipe");
     sbx_autoclose int theirs = ends[0];
     sbx_autoclose int ours = ends[1];
-    janitor->pid = sbx_fork(0);
-    if (janitor->pid < 0)
+    pid_t pid = sbx_fork(0);
+    if (pid < 0)
         return sbx_fail(err, errno, "start the process that removes %s", path);
-    if (janitor->pid == 0)
-        wait_and_remove(theirs, path, kind);
+    if (pid == 0)
+        wait_and_remove(theirs, own_path, kind);
+    janitor->pid = pid;
     /* A signal to the whole job must miss it. */
     (void)setpgid(janitor->pid, janitor->pid);
     janitor->leash = sbx_take_fd(&ours);

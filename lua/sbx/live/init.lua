@@ -159,14 +159,15 @@ end
 function Live:changes(choice)
   local reply, message, code = ask(self, "changes", choice)
   local changes = reply and {}
-  for index = 2, reply and #reply or 0, 5 do
-    local path, relative, kind, type, conflict = table.unpack(reply or {}, index, index + 4)
+  for index = 2, reply and #reply or 0, 6 do
+    local path, relative, kind, type, conflict, remark = table.unpack(reply or {}, index, index + 5)
     changes[#changes + 1] = {
       path = path,
       relative = relative ~= "" and relative or nil,
       kind = kind,
       type = type,
       conflict = conflict ~= "" or nil,
+      remark = remark ~= "" and remark or nil,
     }
   end
   return changes, message, code

@@ -2,6 +2,7 @@
 ---others find that through /proc. So nothing is left behind by a kill, and no sandbox can look.
 local core = require("sbx.core.launcher")
 local fs = require("sbx.core.fs")
+local user = require("sbx.user")
 local words = require("sbx.live.words")
 
 local M = {}
@@ -33,7 +34,7 @@ function M.publish(box, launch, environment)
     .. words.pack(environment)
   local directory = changeset and changeset.directory or ""
   local text =
-    words.pack({ core.door(launch.sandbox), box.recipe, os.time(), directory, description })
+    words.pack({ core.door(launch.sandbox), box.recipe, os.time(), user.store, directory, description })
   return description, (core.publish(FILE_NAME, text))
 end
 
@@ -41,8 +42,11 @@ end
 ---@param text string
 ---@return sbx.Running?
 local function parse(pid, text)
-  local door, recipe, time, directory, description = table.unpack(words.unpack(text))
+  local door, recipe, time, store, directory, description = table.unpack(words.unpack(text))
   local name, _, project = table.unpack(words.unpack(description), 1, 3)
+  if store ~= user.store then
+    return nil
+  end
   return {
     pid = math.tointeger(pid),
     name = name,
@@ -67,10 +71,10 @@ local function find_in(pid)
   end
 end
 
----The user's own, the oldest first.
+---The user's own that share our store, and so its names. The oldest is first.
 ---@return sbx.Running[]
 function M.list()
-  local found, uid = {}, require("sbx.user").uid
+  local found = {}
   local programs = { ["sbx\n"] = true, ["poof\n"] = true, ["isolate\n"] = true }
   programs[fs.read("/proc/self/comm") or ""] = true
   local own = fs.readlink("/proc/self/ns/pid")
@@ -80,7 +84,7 @@ function M.list()
     if
       pid:find("^%d+$")
       and programs[fs.read(top .. "/comm")]
-      and (fs.stat(top) or {}).uid == uid
+      and (fs.stat(top) or {}).uid == user.uid
       and fs.readlink(top .. "/ns/pid") == own
     then
       found[#found + 1] = find_in(pid)

@@ -48,6 +48,7 @@ function Session:review(verb, choice)
   end
   local changeset = problem.check(live.look(self.launch.changeset.directory), "the run has ended")
   local git, settles_index = require("sbx.project").find(self.box.cwd).git, false
+  local remarks
   local open <close> = require("sbx.diff").of(changeset, function(changes)
     local index = git and changes:find(git .. "/index")
     settles_index = index and changes.diff:selected(index) or false
@@ -56,8 +57,12 @@ function Session:review(verb, choice)
     elseif verb ~= "undo" then
       require("sbx.review.verdicts").leave_out_discarded(changes, self.recipe, self.result)
     end
+    remarks = verb == "changes" and require("sbx.review.summary").remarks(changes)
   end)
   local answer = problem.check(open[verb](open, choice))
+  for _, change in ipairs(remarks and answer or {}) do
+    change.remark = remarks[change.path]
+  end
   if verb == "discard" then
     live.refresh(changeset)
   end
@@ -95,6 +100,7 @@ function Session:answer(request)
   local reply = { #changes }
   for _, it in ipairs(changes) do
     local row = { it.path, it.relative or "", it.kind, it.type, it.conflict and "conflict" or "" }
+    row[6] = it.remark or ""
     table.move(row, 1, #row, #reply + 1, reply)
   end
   return reply

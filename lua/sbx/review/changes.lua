@@ -12,6 +12,7 @@ local user = require("sbx.user")
 ---@field kind sbx.ChangeKind
 ---@field type sbx.FileType
 ---@field conflict? boolean the host has changed it too
+---@field remark? string in a live sandbox: a warning for a person, such as "runs later: git hook"
 
 ---@class sbx.Changes
 ---@field changeset sbx.Changeset

@@ -143,6 +143,21 @@ function Summary:find_remarks()
   return #conflicts
 end
 
+---What the summary says after "!", for each path at or below one that it marks.
+---@param changes sbx.Changes
+---@return table<string, string>
+function M.remarks(changes)
+  local summary = setmetatable({ changes = changes, diff = changes.diff, remarks = {} }, Summary)
+  local by_path = {}
+  summary:find_remarks()
+  for _, top in ipairs(paths.sorted(summary.remarks)) do
+    for _, path in changes:walk(top) do
+      by_path[path] = summary.remarks[top]
+    end
+  end
+  return by_path
+end
+
 ---@param node integer
 ---@param detail? string what a folded line stands for
 ---@return string
