@@ -33,8 +33,14 @@ function M.publish(box, launch, environment)
     .. words.pack(box.command)
     .. words.pack(environment)
   local directory = changeset and changeset.directory or ""
-  local text =
-    words.pack({ core.door(launch.sandbox), box.recipe, os.time(), user.store, directory, description })
+  local text = words.pack({
+    core.door(launch.sandbox),
+    box.recipe,
+    os.time(),
+    user.store,
+    directory,
+    description,
+  })
   return description, (core.publish(FILE_NAME, text))
 end
 
