@@ -46,7 +46,7 @@ void sbx_call_decode(struct sbx_call *call, const struct sbx_vantage *vantage,
 /* Fetches the path. Fails if it does not end in a name that could be renamed. */
 int sbx_call_read(const struct sbx_call *call, struct sbx_operand *operand);
 
-/* A quick look, with no effect. It takes an absolute symlink from our root, not the caller's. */
+/* A quick look, with no effect. It can err if the caller has another root. */
 int sbx_call_glance(const struct sbx_call *call, const struct sbx_operand *operand,
                     struct statx *st);
 
