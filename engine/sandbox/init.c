@@ -38,6 +38,7 @@ struct init {
     int64_t received[NSIG]; /* when each signal last came to init itself */
     int slots;              /* how many of `processes` were ever used */
     struct sbx_process *processes;
+    struct sbx_view *view;
     struct sbx_door door;
     struct sbx_renamers renamers;
     int guests[MAX_GUESTS], guest_count;
@@ -45,9 +46,10 @@ struct init {
     bool door_jammed;     /* we are out of descriptors */
 };
 
-static void kill_all(void)
+static void kill_all(struct sbx_view *view)
 {
     (void)kill(-1, SIGKILL);
+    sbx_view_end(view);
     while (waitpid(-1, NULL, __WALL) > 0)
         continue;
 }
@@ -56,7 +58,7 @@ static void kill_all(void)
 static _Noreturn void finish(struct init *init, const struct sbx_event *event)
 {
     sbx_renamers_finish(&init->renamers);
-    kill_all();
+    kill_all(init->view);
     sbx_close_others(init->launcher);
     if (event)
         sbx_wire_report(init->launcher, event);
@@ -377,6 +379,7 @@ _Noreturn void sbx_init_main(int launcher, const struct sbx_namespaces *namespac
     struct sbx_view view = { .launcher = launcher, .failed_step = -1 };
     struct sbx_event event = { .kind = SBX_EVENT_FAILED };
     struct sbx_error *err = &event.error;
+    init.view = &view;
 
     sbx_close_others(launcher);
     init.namespaces = open("/proc/self/ns", O_PATH | O_DIRECTORY | O_CLOEXEC);
