@@ -26,6 +26,13 @@ local function limits_hold(w, setup)
     assert.equal("", w:fails(137, "more than --memory 32 MiB", script, setup).out)
   end)
 
+  if not (w.is_root or World.in_vm) then -- root copies nothing, and the VM's layer is on disk
+    it("--memory counts what renaming a directory copies", function()
+      w:sh("mkdir d; head -c 64M /dev/urandom >d/large")
+      w:fails(137, "more than --memory 32 MiB", "sbx exec --memory 32MiB mover plain d n", setup)
+    end)
+  end
+
   it("--pids allows that many processes", function()
     local result = w:fails(1, "at --pids 5", "sbx exec --pids 5 probe fork 20", setup)
     assert.equal("4 EAGAIN\n", result.out)
