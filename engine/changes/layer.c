@@ -23,15 +23,18 @@ int sbx_layer_open_top(const char *path)
 int sbx_layer_open(struct sbx_layer *layer, const char *files, const char *records,
                    struct sbx_error *err)
 {
-    struct stat st;
+    struct statx st;
+    struct statx top;
     layer->files = sbx_layer_open_top(files);
     if (layer->files < 0)
         return sbx_fail(err, errno, "open %s", files);
     layer->records = sbx_open(AT_FDCWD, records, O_RDONLY | O_DIRECTORY, 0);
-    if (layer->records < 0 || fstat(layer->records, &st) < 0)
+    if (layer->records < 0 || sbx_entry_stat((struct sbx_file){ layer->records, "." }, &st) < 0 ||
+        sbx_entry_stat((struct sbx_file){ layer->files, "." }, &top) < 0)
         return sbx_fail(err, errno, "open %s", records);
-    layer->uid = st.st_uid;
-    layer->gid = st.st_gid;
+    layer->uid = st.stx_uid;
+    layer->gid = st.stx_gid;
+    layer->apart = st.stx_mnt_id != top.stx_mnt_id;
     layer->as_root = faccessat(layer->records, "as-root", F_OK, 0) == 0;
     layer->by_fuse = is_in_memory(files) && faccessat(layer->files, "../by-fuse", F_OK, 0) == 0;
     layer->host = sbx_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
@@ -51,7 +54,8 @@ void sbx_layer_close(struct sbx_layer *layer)
 
 int sbx_layer_spare(const struct sbx_layer *layer, struct sbx_file *spare)
 {
-    *spare = (struct sbx_file){ layer->records, "spare" };
+    *spare = layer->apart ? (struct sbx_file){ layer->files, "../spare" }
+                          : (struct sbx_file){ layer->records, "spare" };
     return sbx_entry_remove(*spare);
 }
 

@@ -23,9 +23,10 @@ struct sbx_layer {
     bool copy_always; /* an apply renames nothing out of it */
     bool lasting;     /* it spans many runs, so each entry counts from when it was made */
     bool running;     /* it mirrors a run that goes on, so its records outlast its entries */
-    uid_t uid;        /* of the user who made it; sbx_layer_open finds these four */
+    uid_t uid;        /* of the user who made it; sbx_layer_open finds this and the next */
     gid_t gid;
     bool as_root; /* that user appeared as root */
+    bool apart;   /* `files` is on another mount than `records` */
     bool by_fuse; /* see fuse_marks.h */
     struct {
         int64_t start, end;

@@ -76,7 +76,8 @@ static int copy_file(struct copying *copying, uint32_t node, struct sbx_file fro
     struct sbx_transfer *transfer = copying->transfer;
     if (transfer->tree->nodes[node].flags & SBX_REWRITTEN)
         return sbx_layer_copy(transfer->to, from, st, to);
-    int linked = try_link(from, to);
+    /* Where the host is an overlay, a link would copy the file up, and so change its directory. */
+    int linked = copying->into_layer && transfer->from->copy_always ? 0 : try_link(from, to);
     /* Dropping the layer's name for it will change its ctime. */
     transfer->tree->nodes[node].flags |= linked > 0 && !copying->into_layer ? SBX_LINKED : 0;
     if (linked > 0 && !copying->into_layer && !transfer->from->displaced)

@@ -12,6 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "base/child.h"
 #include "base/fd.h"
 #include "sandbox/fuse_relay.h"
@@ -95,8 +99,8 @@ static void write_options(const struct sbx_step *step, char options[static 256])
         size += snprintf(options + size, 256 - (size_t)size,
                          ",upperdir=upper,workdir=work,writeback=0,fsync=0");
     if (step->flags & SBX_SQUASH)
-        (void)snprintf(options + size, 256 - (size_t)size, ",squash_to_uid=%u,squash_to_gid=%u",
-                       geteuid(), getegid());
+        (void)snprintf(options + size, 256 - (size_t)size,
+                       ",noacl,squash_to_uid=%u,squash_to_gid=%u", geteuid(), getegid());
 }
 
 /* Without them it could be traced by any command, and could not read the user's closed files. */
@@ -137,6 +141,9 @@ static int become_server(void *argument)
     const char *words[] = { "fuse-overlayfs", "-f", "-o", options, ("/dev/fd/" DEVICE_FD), NULL };
     if (arrange_layers(server->step) == 0 && carry_capabilities() == 0 && setsid() >= 0 &&
         keep_only_device(server->device) == 0) {
+#ifdef __SANITIZE_ADDRESS__
+        __asan_handle_no_return(); /* these frames are on init's stack, and are never left */
+#endif
         errno = ENOENT;
         for (int64_t i = 0; i < server->programs->count && errno == ENOENT; i++)
             (void)execve(server->programs->items[i], (char *const *)words, (char *[]){ NULL });

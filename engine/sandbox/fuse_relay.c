@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -11,6 +12,8 @@
 
 #include "base/child.h"
 #include "base/fd.h"
+
+#define ACL_PREFIX "system.posix_acl_"
 
 enum {
     DEVICE = 0,
@@ -20,14 +23,22 @@ enum {
     MAX_LISTING = 64 << 10
 };
 
-static int pass_request(void *buffer)
+struct relay {
+    void *buffer;
+    uint64_t listing_xattrs; /* the request that does so and has no answer yet, or 0 */
+};
+
+static int pass_request(struct relay *relay)
 {
+    void *buffer = relay->buffer;
     struct fuse_in_header *header = buffer;
     ssize_t size = read(DEVICE, buffer, BUFFER_SIZE);
     if (size < 0)
         return errno == EAGAIN || errno == ENOENT ? 0 : -1;
     if (header->opcode == FUSE_OPEN)
         ((struct fuse_open_in *)(header + 1))->flags &= ~O_NOATIME;
+    if (header->opcode == FUSE_LISTXATTR && ((struct fuse_getxattr_in *)(header + 1))->size > 0)
+        relay->listing_xattrs = header->unique;
     struct fuse_read_in *listing = (void *)(header + 1);
     if ((header->opcode == FUSE_READDIR || header->opcode == FUSE_READDIRPLUS) &&
         listing->size > MAX_LISTING)
@@ -36,10 +47,23 @@ static int pass_request(void *buffer)
     return send(SERVER, buffer, (size_t)size, MSG_NOSIGNAL) >= 0 || errno == EMSGSIZE ? 0 : -1;
 }
 
-/* An answer that the server splices comes in parts. */
-static int pass_answer(void *buffer)
+static void drop_acls(struct fuse_out_header *header)
 {
-    const struct fuse_out_header *header = buffer;
+    const char *end = (char *)header + header->len;
+    char *kept = (char *)(header + 1);
+    for (const char *key = kept, *next; key < end; key = next) {
+        next = key + strnlen(key, (size_t)(end - key - 1)) + 1;
+        if (strncmp(key, ACL_PREFIX, strlen(ACL_PREFIX)) != 0)
+            kept = (char *)memmove(kept, key, (size_t)(next - key)) + (next - key);
+    }
+    header->len = (uint32_t)(kept - (char *)header);
+}
+
+/* An answer that the server splices comes in parts. */
+static int pass_answer(struct relay *relay)
+{
+    void *buffer = relay->buffer;
+    struct fuse_out_header *header = buffer;
     size_t size = 0;
     while (size < sizeof *header || size < header->len) {
         ssize_t count = read(SERVER, (char *)buffer + size, BUFFER_SIZE - size);
@@ -47,24 +71,30 @@ static int pass_answer(void *buffer)
             return -1;
         size += (size_t)count;
     }
+    if (relay->listing_xattrs && header->unique == relay->listing_xattrs) {
+        relay->listing_xattrs = 0;
+        drop_acls(header);
+    }
     /* It fails if the request has been interrupted. If the mount is gone, the next read says so. */
-    (void)!write(DEVICE, buffer, size);
+    (void)!write(DEVICE, buffer, header->len);
     return 0;
 }
 
-static void relay(void)
+static void serve(void)
 {
-    void *buffer = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE,
+    struct relay relay = { 0 };
+    relay.buffer = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    while (buffer != MAP_FAILED) {
+    while (relay.buffer != MAP_FAILED) {
         /* While the server's queue is full it may be waiting for us to take an answer. */
         struct pollfd room = { SERVER, POLLOUT, 0 };
         (void)poll(&room, 1, 0);
         struct pollfd sources[] = { { SERVER, room.revents ? POLLIN : POLLIN | POLLOUT, 0 },
-                                    { room.revents ? DEVICE : -1, POLLIN, 0 } };
+                                    { room.revents && !relay.listing_xattrs ? DEVICE : -1, POLLIN,
+                                      0 } };
         (void)poll(sources, SBX_COUNT(sources), -1);
-        if (((sources[0].revents & ~POLLOUT) && pass_answer(buffer) < 0) ||
-            (sources[1].revents && pass_request(buffer) < 0))
+        if (((sources[0].revents & ~POLLOUT) && pass_answer(&relay) < 0) ||
+            (sources[1].revents && pass_request(&relay) < 0))
             return;
     }
 }
@@ -82,7 +112,7 @@ int sbx_fuse_relay(int device)
         int above = fcntl(ours, F_DUPFD, 2);
         if (setsid() >= 0 && dup2(device, DEVICE) == DEVICE && dup2(above, SERVER) == SERVER &&
             syscall(SYS_close_range, 2, ~0U, 0) == 0)
-            relay();
+            serve();
         _exit(0);
     }
     return pid < 0 ? -1 : sbx_take_fd(&servers);

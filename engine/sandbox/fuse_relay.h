@@ -1,7 +1,9 @@
 /*
  * Stands between the kernel and a FUSE server that shows other users' files as the user's own.
- * An overlay opens its owner's files with O_NOATIME, the server passes that on, and the real file
- * refuses it. The relay takes the flag out, and passes all else as it is.
+ * It takes out two things, and passes all else as it is:
+ *
+ * - O_NOATIME, with which an overlay opens its owner's files, and which the real files refuse;
+ * - ACLs from a list of xattrs, since one that names an unknown id would make a copy-up fail.
  */
 #ifndef SBX_FUSE_RELAY_H
 #define SBX_FUSE_RELAY_H

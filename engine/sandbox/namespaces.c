@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "files/owner.h"
 
@@ -28,6 +29,41 @@ static int raise_loopback(struct sbx_error *err)
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
         return sbx_fail(err, errno, "bring up the loopback interface");
     return 0;
+}
+
+struct network {
+    struct sbx_error *err;
+    int fd;
+};
+
+static int open_own_network(void *argument)
+{
+    struct network *network = argument;
+    if (raise_loopback(network->err) == 0)
+        network->fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    return 0;
+}
+
+/* Root in a container may lack CAP_NET_ADMIN, but has it over a user namespace that it makes. */
+static int take_network_of_child(struct sbx_error *err)
+{
+    struct network network = { err, -1 };
+    pid_t pid = sbx_vfork(open_own_network, &network, CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES);
+    if (pid > 0)
+        (void)sbx_reap(pid);
+    sbx_autoclose int fd = network.fd;
+    if (fd < 0 || setns(fd, CLONE_NEWNET) < 0)
+        return sbx_fail(err, EPERM, "bring up the loopback interface");
+    return 0;
+}
+
+static int make_network(struct sbx_error *err)
+{
+    struct sbx_error refusal;
+    int result = raise_loopback(&refusal);
+    if (result < 0 && result != -EPERM)
+        *err = refusal;
+    return result == -EPERM ? take_network_of_child(err) : result;
 }
 
 static int map_to_root(const char *file, unsigned id)
@@ -56,7 +92,7 @@ int sbx_namespaces_enter(const struct sbx_namespaces *wanted, struct sbx_error *
     /* Not even as a slave: a later mount of the host's would arrive writable. */
     if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return sbx_fail(err, errno, "make the mounts private");
-    return wanted->flags & CLONE_NEWNET ? raise_loopback(err) : 0;
+    return wanted->flags & CLONE_NEWNET ? make_network(err) : 0;
 }
 
 int sbx_conceal_launcher(struct sbx_error *err)

@@ -32,7 +32,7 @@ static int add_layer(int scratch, const char *path, int *fd, char option[static 
     return *fd;
 }
 
-int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
+int sbx_overlay_mount(int scratch, const struct sbx_step *step, int64_t guards)
 {
     char lowerdir[32] = "";
     char upperdir[32] = "";
@@ -49,12 +49,14 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged)
 
     /* With either of xino and redirect_dir, the kernel makes every new directory opaque. */
     bool lasting = step->flags & SBX_LASTING;
+    bool privileged = guards & SBX_PRIVILEGED_LAYERS;
+    bool redirects = !lasting && !(guards & SBX_CARRY_RENAMES);
     /* Kernels are built with different defaults, and a layer must mean the same on all of them. */
     struct sbx_setting settings[10] = { { "lowerdir", lowerdir },
                                         { "metacopy", "off" },
                                         { "xino", lasting ? "off" : "on" } };
     struct sbx_setting *next = settings + 3;
-    *next++ = privileged ? (struct sbx_setting){ "redirect_dir", lasting ? "nofollow" : "on" }
+    *next++ = privileged ? (struct sbx_setting){ "redirect_dir", redirects ? "on" : "nofollow" }
                          : (struct sbx_setting){ "userxattr", NULL };
     if (step->upper) {
         *next++ = (struct sbx_setting){ "upperdir", upperdir };

@@ -11,7 +11,7 @@
  * The working directory must be /proc/self/fd: layers are named by descriptor, so that no
  * character in a path can be taken for part of a mount option.
  */
-int sbx_overlay_mount(int scratch, const struct sbx_step *step, bool privileged);
+int sbx_overlay_mount(int scratch, const struct sbx_step *step, int64_t guards);
 
 /* Whether an ordinary user can keep an upper layer in DIRECTORY, or in memory if that is NULL. */
 bool sbx_overlay_fits(const char *directory);

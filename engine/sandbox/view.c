@@ -222,7 +222,7 @@ static int overlay_on_fuse(struct sbx_view *view, const struct sbx_plan *plan,
         return -1;
     struct sbx_step served = *step;
     served.source = name;
-    return sbx_overlay_mount(view->scratch, &served, plan->guards & SBX_PRIVILEGED_LAYERS);
+    return sbx_overlay_mount(view->scratch, &served, plan->guards);
 }
 
 /* Returns the step's overlay, or the negative errno that refused it. */
@@ -232,7 +232,7 @@ static int new_overlay(struct sbx_view *view, const struct sbx_plan *plan,
     int mount = step->flags & SBX_FUSE_WHOLE ? new_fuse_mount(view, plan, step)
                 : step->flags & SBX_FUSE_LOWER
                     ? overlay_on_fuse(view, plan, step)
-                    : sbx_overlay_mount(view->scratch, step, plan->guards & SBX_PRIVILEGED_LAYERS);
+                    : sbx_overlay_mount(view->scratch, step, plan->guards);
     int code = errno;
     if (mount < 0 && code == EINVAL && step->source && plan->fuse.count > 0 &&
         !(step->flags & (SBX_FUSE_WHOLE | SBX_FUSE_LOWER))) {

@@ -31,6 +31,7 @@ local user = require("sbx.user")
 ---@field confined boolean
 ---@field nesting boolean
 ---@field as_root boolean
+---@field live boolean its changes may be applied while it runs
 ---@field secrets_hidden boolean
 ---@field own_directory string|false a directory on the host that only this sandbox uses
 ---@field refused table<string, fun(stat: sbx.Stat): boolean> paths to move aside if they appear
@@ -52,7 +53,7 @@ end
 local LISTS = [[rules namespaces limits sockets services layer protected announcements validations
   preparations endings held own_hosts refused checks hook_paths]]
 local UNSET = [[cache_layer offline on_disk keeping confined nesting secrets_hidden own_directory
-  found_project as_root]]
+  found_project as_root live]]
 
 ---@param cwd string
 ---@param command string[]

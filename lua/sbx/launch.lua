@@ -36,11 +36,10 @@ local function scopes_sockets(box)
   return box.confined and not box.nesting and namespace.landlock() >= LANDLOCK_SOCKETS
 end
 
----In a nested user namespace, uid 0 could mount the host's cgroups and own them.
 ---@param box sbx.Box
 ---@return boolean
 local function denies_mounts(box)
-  return user.privileged or box.confined and not box.nesting
+  return (user.privileged or box.confined) and not box.nesting
 end
 
 ---Runs the recipe. Nothing is made yet.
@@ -121,9 +120,11 @@ function M.plan(box, init)
   return {
     steps = layout.steps,
     privileged = user.privileged,
-    carry_renames = not user.privileged,
+    carry_renames = not user.privileged or box.live,
     capabilities = (user.uid == 0 or box.as_root) and ROOT_CAPABILITIES or nil,
     deny_mounts = denies_mounts(box),
+    -- In a nested user namespace, uid 0 could mount the host's cgroups and own them.
+    deny_cgroups = user.uid == 0 and not denies_mounts(box),
     fuse = overlay.FUSE_PROGRAMS,
     scope_abstract = namespace.landlock() >= LANDLOCK_SCOPES,
     scope_signals = box.confined and namespace.landlock() >= LANDLOCK_SCOPES,

@@ -127,7 +127,7 @@ M.common = {
   {
     name = "allow-nesting",
     effect = calls("allow_nesting"),
-    help = "Let a confined command make a sandbox of its own",
+    help = "Let a confined command, or root's, make a sandbox of its own",
   },
   { name = "no-ssh-agent", help = "Keep the SSH agent from it" },
   {

@@ -10,6 +10,10 @@ local LOCKS = [[/var/lib/dpkg/lock /var/lib/dpkg/lock-frontend /var/lib/dpkg/tri
   /var/lib/apt/lists/lock /var/cache/apt/archives/lock /var/cache/debconf/passwords.dat
   /etc/.pwd.lock]]
 
+---Nor can a directory. These hold only what is half done, or can be made again.
+local WORK_DIRECTORIES =
+  "/var/lib/apt/lists/partial /var/cache/apt/archives/partial /var/cache/ldconfig"
+
 ---No other user exists inside, and the terminal log is closed to us.
 local APT_SETTINGS = 'APT::Sandbox::User "root";\nDir::Log::Terminal "";\n'
 
@@ -35,6 +39,11 @@ function M.add(box)
     local stat = fs.stat(path)
     if stat and stat.type == "file" and stat.size == 0 and fs.rights(path) & 4 == 0 then
       stand_in(box, path, { kind = "file", text = "", mode = stat.mode })
+    end
+  end
+  for path in WORK_DIRECTORIES:gmatch("%S+") do
+    if fs.stat(path) then
+      stand_in(box, path, { kind = "likeness" })
     end
   end
   if fs.stat("/etc/apt/apt.conf.d") then

@@ -35,8 +35,7 @@ function Box:confine()
   require("sbx.confine.sockets").explain_engines(self)
 end
 
----Lets a confined command make a sandbox of its own. Not as root, who could then mount the
----host's cgroups.
+---Lets a command that is confined, or that root starts, make a sandbox of its own.
 function Box:allow_nesting()
   self.nesting = true
 end

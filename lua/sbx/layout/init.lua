@@ -17,6 +17,7 @@ local M = {}
 ---| "hide" # with `mode`, an empty directory that can be written
 ---| "show" # the host's files again, inside a directory that is hidden or fresh
 ---| "pin" # cannot be removed or renamed on the host, nor written if `read_only`
+---| "likeness" # in an overlay, a directory that can be written though the host's cannot be read
 ---| "directory" # this kind and the next are made only inside a fresh directory
 ---| "symlink"
 ---| "file" # `text`, or a copy of the host's file that belongs to the user
@@ -277,6 +278,12 @@ function PLACE.directory(_, above, path, rule)
   end
 end
 PLACE.symlink = PLACE.directory
+
+function PLACE.likeness(_, above, path)
+  if above.kind == "overlay" then
+    above:put_directory(path)
+  end
+end
 
 function PLACE.file(layout, above, path, rule)
   local step = rule.text and { op = "file", text = rule.text, mode = rule.mode }
