@@ -57,6 +57,19 @@ print(output(job) == "x\u20ac")]])
     )
   end)
 
+  it("reads the head of a file", function()
+    assert.equal(
+      "[('abc', 6), ('', 6), ('abcdef', 6)] EINVAL EINVAL\n",
+      python(
+        [[
+box = ask("open", recipe="run")["box"]
+finish(ask("run", box=box, argv=["sh", "-c", "printf abcdef >f"])["job"])
+def read(limit): return ask("read", box=box, path="f", limit=limit)
+print([(it["data"], it["size"]) for it in map(read, (3, 0, 99))], read(-1)["code"], read(0.5)["code"])]]
+      )
+    )
+  end)
+
   it("resizes, signals, diffs, discards and undoes", function()
     assert.equal(
       "True 1\n+1 1 1 1\n[{'kind': 'added', 'relative': 'a'}]\n",

@@ -68,7 +68,7 @@ local PARAMETERS = {
   input = { job = "number", data = "string", close = "boolean" },
   resize = { job = "number", rows = "number", columns = "number" },
   signal = { job = "number", signal = "number or string" },
-  read = { box = "number", path = "string" },
+  read = { box = "number", path = "string", limit = "number" },
   close = { box = "number" },
 }
 
@@ -113,7 +113,12 @@ function METHODS.signal(server, params)
 end
 
 function METHODS.read(server, params)
-  return { data = problem.check(lookup(server.boxes, params.box, "box").sandbox:read(params.path)) }
+  local limit = params.limit and math.tointeger(params.limit)
+  if params.limit and not (limit and limit >= 0) then
+    problem.mistake("limit must be a number of bytes")
+  end
+  local data = problem.check(lookup(server.boxes, params.box, "box").sandbox:read(params.path))
+  return { data = data:sub(1, limit), size = #data }
 end
 
 function METHODS.close(server, params)
@@ -224,7 +229,8 @@ function Server:report(id)
   elseif event ~= false then
     output("stdout", served.held.stdout)
     output("stderr", served.held.stderr)
-    local ending = event or { code = 125, error = { message = message, code = code } } --[[@as table]]
+    ---@type table
+    local ending = event or { code = 125, error = { message = message, code = code } }
     ending.kind, ending.event, ending.job, self.jobs[id] = nil, "exit", id, nil
     served.job:close()
     self:send(ending)

@@ -1,0 +1,1 @@
+../../../clients/sbx_client.lua
