@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "changes/base.h"
 #include "changes/entry.h"
+#include "changes/fuse_marks.h"
 
 static bool is_in_memory(const char *path)
 {
@@ -36,6 +37,9 @@ int sbx_layer_open(struct sbx_layer *layer, const char *files, const char *recor
     layer->gid = st.stx_gid;
     layer->apart = st.stx_mnt_id != top.stx_mnt_id;
     layer->as_root = faccessat(layer->records, "as-root", F_OK, 0) == 0;
+    layer->markless = sbx_xattr_get((struct sbx_file){ layer->files, "." },
+                                    SBX_OVERLAY_KEY(layer, "opaque"), NULL, 0) < 0 &&
+                      errno == ENOTSUP;
     layer->by_fuse = is_in_memory(files) && faccessat(layer->files, "../by-fuse", F_OK, 0) == 0;
     layer->host = sbx_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
     if (layer->host < 0)
@@ -102,6 +106,48 @@ int sbx_layer_write(struct sbx_layer *layer, uint32_t node, const char *name, co
     return 0;
 }
 
+const char *sbx_layer_opaque_entry(const struct sbx_layer *layer)
+{
+    return layer->by_fuse ? SBX_FUSE_OPAQUE : layer->markless ? SBX_OPAQUE_ENTRY : NULL;
+}
+
+int sbx_layer_mark(const struct sbx_layer *layer, struct sbx_file directory, const char *key,
+                   const void *value, size_t size)
+{
+    if (layer->markless && strcmp(key, SBX_OVERLAY_KEY(layer, "origin")) == 0)
+        return 0;
+    if (!layer->markless || strcmp(key, SBX_OVERLAY_KEY(layer, "opaque")) != 0)
+        return sbx_xattr_set(directory, key, value, size);
+    sbx_autoclose int dir = sbx_entry_open_directory(directory, O_PATH);
+    struct sbx_file mark = { dir, SBX_OPAQUE_ENTRY };
+    return dir < 0 || (sbx_entry_make_whiteout(mark) < 0 && errno != EEXIST) ? -1 : 0;
+}
+
+int sbx_layer_is_opaque(const struct sbx_layer *layer, int dir)
+{
+    struct sbx_file self = { dir, NULL };
+    struct statx st;
+    char value = 0;
+    if (layer->by_fuse)
+        return sbx_read_fuse_marks(dir);
+    if (layer->markless)
+        return sbx_entry_stat((struct sbx_file){ dir, SBX_OPAQUE_ENTRY }, &st) < 0
+                   ? -1
+                   : st.stx_mode != 0;
+    return sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "opaque"), &value, 1) == 1 && value == 'y';
+}
+
+int sbx_layer_clear_opaque(const struct sbx_layer *layer, struct sbx_file directory)
+{
+    const char *name = sbx_layer_opaque_entry(layer);
+    if (!name)
+        return sbx_xattr_remove(directory, SBX_OVERLAY_KEY(layer, "opaque")) < 0 && errno != ENODATA
+                   ? -1
+                   : 0;
+    sbx_autoclose int dir = sbx_entry_open_directory(directory, O_PATH);
+    return dir < 0 ? -1 : sbx_entry_remove((struct sbx_file){ dir, name });
+}
+
 int sbx_layer_open_up(struct sbx_layer *layer, struct sbx_error *err)
 {
     struct sbx_tree *tree = &layer->tree;
@@ -116,8 +162,7 @@ int sbx_layer_open_up(struct sbx_layer *layer, struct sbx_error *err)
             continue;
         if (sbx_cursor_find(&files, i, &entry) < 0 ||
             (implied && sbx_entry_make_whiteout(entry) < 0) ||
-            (opaque && sbx_xattr_remove(entry, SBX_OVERLAY_KEY(layer, "opaque")) < 0 &&
-             errno != ENODATA && errno != ENOTSUP))
+            (opaque && sbx_layer_clear_opaque(layer, entry) < 0))
             return sbx_fail_at(tree, i, "prepare the changeset's copy of", err);
         node->flags = (node->flags | SBX_IN_LAYER) & ~SBX_OPAQUE;
     }

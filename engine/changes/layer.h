@@ -25,9 +25,10 @@ struct sbx_layer {
     bool running;     /* it mirrors a run that goes on, so its records outlast its entries */
     uid_t uid;        /* of the user who made it; sbx_layer_open finds this and the next */
     gid_t gid;
-    bool as_root; /* that user appeared as root */
-    bool apart;   /* `files` is on another mount than `records` */
-    bool by_fuse; /* see fuse_marks.h */
+    bool as_root;  /* that user appeared as root */
+    bool apart;    /* `files` is on another mount than `records` */
+    bool markless; /* its filesystem refuses overlayfs's attributes */
+    bool by_fuse;  /* see fuse_marks.h */
     struct {
         int64_t start, end;
     } excused[64]; /* a ctime in one of these periods is the work of an undo */
@@ -100,6 +101,20 @@ int sbx_layer_copy(const struct sbx_layer *layer, struct sbx_file from, const st
 /* Gives every deletion in an opaque directory its own whiteout, so that entries can be taken out.
  */
 int sbx_layer_open_up(struct sbx_layer *layer, struct sbx_error *err);
+
+/* Where the layer is markless, an entry of this name says that its directory is opaque. */
+#define SBX_OPAQUE_ENTRY ".sbx-opaque-directory"
+
+/* Gives DIRECTORY one of overlayfs's attributes, or what stands for it. */
+int sbx_layer_mark(const struct sbx_layer *layer, struct sbx_file directory, const char *key,
+                   const void *value, size_t size);
+
+/* Returns 1 if the open directory DIR is marked as opaque, 0 if not, or -1. */
+int sbx_layer_is_opaque(const struct sbx_layer *layer, int dir);
+int sbx_layer_clear_opaque(const struct sbx_layer *layer, struct sbx_file directory);
+
+/* The name of an entry that is such a mark, and so no change; or NULL. */
+const char *sbx_layer_opaque_entry(const struct sbx_layer *layer);
 
 /* The name of one of overlayfs's attributes in this layer. */
 #define SBX_OVERLAY_KEY(layer, name)                                                               \

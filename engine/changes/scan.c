@@ -75,11 +75,12 @@ static int mark_paths(struct scan *scan, const struct sbx_strings *paths, uint32
 
 static int queue_names(struct scan *scan, uint32_t parent, int dir, bool in_layer)
 {
+    const char *mark = in_layer ? sbx_layer_opaque_entry(scan->layer) : NULL;
     struct sbx_listing listing;
     sbx_listing_start(&listing, dir);
     for (const struct dirent64 *entry; (entry = sbx_listing_next(&listing));) {
         if ((parent == 0 && strcmp(entry->d_name, ".sbx") == 0) ||
-            (in_layer && scan->layer->by_fuse && strcmp(entry->d_name, SBX_FUSE_OPAQUE) == 0))
+            (mark && strcmp(entry->d_name, mark) == 0))
             continue;
         size_t size = strlen(entry->d_name) + 1;
         uint32_t offset = (uint32_t)scan->tree->names.size;
@@ -201,26 +202,20 @@ static int read_directory_marks(struct scan *scan, uint32_t index, int dir, cons
     struct sbx_layer *layer = scan->layer;
     struct sbx_node *node = &scan->tree->nodes[index];
     struct sbx_file self = { dir, NULL };
-    char value = 0;
     if (layer->displaced)
         return 0;
     if (layer->privileged && sbx_fill_renamed(layer, index, dir, scan->options, &scan->marks) < 0)
         return -1;
     bool born_since = S_ISDIR(node->host_mode) && (pair->host_st.stx_mask & STATX_BTIME) &&
                       sbx_time_of(pair->host_st.stx_btime) > layer->since;
-    int by_name = layer->by_fuse ? sbx_read_fuse_marks(dir) : 0;
-    if (by_name < 0)
+    int opaque = sbx_layer_is_opaque(layer, dir);
+    if (opaque < 0)
         return -1;
-    bool marked =
-        !(node->flags & SBX_OPAQUE) &&
-        (layer->by_fuse ? by_name
-                        : sbx_xattr_get(self, SBX_OVERLAY_KEY(layer, "opaque"), &value, 1) == 1 &&
-                              value == 'y');
+    bool marked = opaque && !(node->flags & SBX_OPAQUE);
     /* The kernel marks every new directory. One that the host has made since was never deleted. */
     if (marked && born_since && !layer->lasting &&
         !(record && !(record->flags & SBX_RECORD_ABSENT)))
-        return by_name ? sbx_entry_remove((struct sbx_file){ dir, SBX_FUSE_OPAQUE })
-                       : sbx_xattr_remove(self, SBX_OVERLAY_KEY(layer, "opaque"));
+        return sbx_layer_clear_opaque(layer, pair->ours);
     node->flags |= marked ? SBX_OPAQUE : 0;
     if (node->flags & SBX_HIDDEN)
         node->flags &= ~SBX_OPAQUE;

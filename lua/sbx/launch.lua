@@ -115,12 +115,12 @@ function M.plan(box, init)
     places[#places + 1] = paths.resolve(place)
   end
   local host = require("sbx.layout.host").current(init)
-  host.as_root = box.as_root
+  host.as_root, host.live = box.as_root, box.live
   local layout = require("sbx.layout").plan(box.rules, places, host)
   return {
     steps = layout.steps,
     privileged = user.privileged,
-    carry_renames = not user.privileged or box.live,
+    carry_renames = not user.privileged or box.live or box.layer.fuse,
     capabilities = (user.uid == 0 or box.as_root) and ROOT_CAPABILITIES or nil,
     deny_mounts = denies_mounts(box),
     -- In a nested user namespace, uid 0 could mount the host's cgroups and own them.
@@ -188,7 +188,7 @@ local function place_layer(launch, box)
   for _, rule in pairs(box.rules) do
     is_used = is_used or rule.layer == box.layer
   end
-  local in_memory = overlay.fits() and overlay.fuse_mode ~= "whole"
+  local in_memory = overlay.fits(nil, box.nesting) and overlay.fuse_mode ~= "whole"
   if is_used and not box.layer.directory and (box.on_disk or not in_memory) then
     launch.scratch = require("sbx.placement").throwaway(box)
   end

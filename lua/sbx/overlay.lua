@@ -46,9 +46,10 @@ end
 
 ---Whether a layer can be kept in `directory`, or in memory if that is nil.
 ---@param directory? string
+---@param unprivileged? boolean even if we are root
 ---@return boolean
-function M.fits(directory)
-  return (user.privileged and not directory) or core.fits(directory)
+function M.fits(directory, unprivileged)
+  return (user.privileged and not (directory or unprivileged)) or core.fits(directory)
 end
 
 ---Steps that show `path`, with every mount below it, under overlays.

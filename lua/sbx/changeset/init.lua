@@ -283,6 +283,7 @@ function Changeset.open(directory, impatient)
     changeset:take_turn()
     changeset.record = records.read(directory)
     if changeset.record.running then
+      changeset:layer():close() -- if its base is damaged, refuse before anything is moved
       changeset:end_run(true)
     elseif changeset.record.moving then
       require("sbx.changeset.transfer").recover(changeset)

@@ -76,11 +76,11 @@ local function is_sound(record)
       end
     end
   end
-  return (record.moving == nil or CHECKS.integer(record.moving))
-    and (record.away == nil or CHECKS.string(record.away))
+  return (record.away == nil or CHECKS.string(record.away))
     and is_list_of(record.undos, function(undo)
       return type(undo) == "table" and CHECKS.integer(undo.id) and CHECKS.integer(undo.time)
     end)
+    and (record.moving == nil or record.moving == (record.undos[#record.undos] or {}).id)
 end
 
 ---The file that says that `directory` is a changeset. It is never replaced, so it is also the lock.

@@ -82,6 +82,7 @@ function M.expire()
     if oldest and transfer.has_expired(oldest) then
       problem.attempt(function()
         local changeset <close> = Changeset.open(listed.directory, true)
+        changeset:settle() -- the count in its record is not enough to delete it on
         transfer.expire(changeset)
         changeset:remove_if_spent()
       end)

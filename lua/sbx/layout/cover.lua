@@ -56,6 +56,9 @@ function Cover:overlay(path, mount, skeleton)
     step.fallback = step.optional
     local host, layout = self.host, self.layout
     local is_systems = host.as_root and not host:owns(host.stat(path) --[[@as sbx.Stat]])
+    -- An overlay on a served filesystem gives ESTALE for a file that an apply has replaced.
+    local goes_stale = host.live and zone.layer and SERVED[mount.type:match("^[^.]*")]
+    step.fuse_lower = goes_stale and not host.fuse_obstacle() or nil
     step.squash = zone.layer and (is_systems or paths.nearest(layout.squashed, path)) or nil
   end
   return zone

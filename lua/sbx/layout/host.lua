@@ -19,6 +19,7 @@ local M = {}
 ---@field gid integer
 ---@field privileged boolean
 ---@field as_root? boolean the user is to appear as root
+---@field live? boolean changes may be applied while the sandbox runs
 ---@field fuse_mode? string
 ---@field fuse_obstacle fun(): string?
 ---@field stat fun(path: string): sbx.Stat?
