@@ -91,7 +91,7 @@ World.each_user("renaming the host's directories", function(w)
     assert.equal("R  src/lib/a -> code/lib/a\nsrc/lib/a\n", rest)
   end)
 
-  for _, mode in ipairs({ "lower", not w.is_root and "whole" or nil }) do
+  for _, mode in ipairs({ "lower", "whole" }) do
     it("works where fuse-overlayfs serves the " .. mode .. " layer", function()
       local out = w:sh("export SBX_FUSE=" .. mode .. [[
 
