@@ -4,7 +4,10 @@ MAINTAINER = The sbx maintainers <maintainers@example.invalid>
 SOURCE = git+file://$(CURDIR)
 LIBMOUNT := $(or $(STATIC_LIBMOUNT),build/libmount/libmount.a)
 
-.PHONY: static deb rockspec
+.PHONY: static deb rockspec print-version
+
+print-version:
+	@echo $(VERSION)
 
 static: $(BUILD)/sbx-static
 

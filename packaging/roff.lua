@@ -27,7 +27,7 @@ local function inline(text, page_of)
   end)
   text = text:gsub("%[([^%]]+)%]%(([^)]*)%)", function(label, target)
     local page = page_of(target:match("^[^#]*"))
-    return page and ("%s in **%s**"):format(label, page) or label
+    return page and ("%s (**%s**)"):format(label, page) or label
   end)
   text = M.escape(text):gsub("%*%*(.-)%*%*", "\\fB%1\\fR"):gsub("%*(%a[%a ]*)%*", "\\fI%1\\fR")
   return (text:gsub("\1", function()

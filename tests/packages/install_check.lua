@@ -30,6 +30,15 @@ World.each_user("make install", function(w)
     fixture.assert_embeddable(w)
   end)
 
+  it("gives the LuaJIT client, the Neovim plugin and the examples", function()
+    fixture.make(w, "install PREFIX=$P")
+    local out =
+      w:sh([[LUA_PATH="$P/share/lua/5.1/?.lua;;" luajit -e 'print(require("sbx_client").program)'
+      find $P -xtype l; diff -r $P/share/doc/sbx/examples/neovim $P/share/sbx/neovim]])
+    assert.equal("sbx\n", out)
+    w:as_root(("diff -r %s/examples $P/share/doc/sbx/examples"):format(fixture.checkout))
+  end)
+
   it("stages below DESTDIR, and uninstall takes back just that", function()
     local words = [[DESTDIR="$BASE/it's a stage" PREFIX=/opt/x]]
     w:as_root(
@@ -87,6 +96,6 @@ World.each_user("make install", function(w)
     local out = w:sh("MANWIDTH=200 man sbx")
     assert.matches("\n +%-%-timeout TIME\n +30, 500ms", out)
     assert.matches("sbx-changesets(7)", out, 1, true)
-    assert.matches('box:hide("~/private")', (w:sh("man 7 sbx-lua")), 1, true)
+    assert.matches('{ "runtime.version": "Lua 5.4",', (w:sh("man 7 sbx-install")), 1, true)
   end)
 end, { World.tester })

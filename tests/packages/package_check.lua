@@ -16,6 +16,16 @@ World.each_user("the static program", function(w)
     assert.equal(("sbx %s\n1\nsbx %s\n"):format(VERSION, VERSION), out)
   end)
 
+  it("says so if /proc is not mounted", function()
+    local setup = ("mkdir $BASE/root; cp %s/build/sbx-static $BASE/root/sbx"):format(
+      fixture.checkout
+    )
+    w:fails(1, "mount -t proc proc /proc", "chroot $BASE/root /sbx doctor", setup)
+    local script =
+      "mkdir -p $BASE/new/{sys,dev,run}; cp $BASE/root/sbx $BASE/new; mount --bind $BASE/new $BASE/new; chroot $BASE/new /sbx exec /sbx"
+    w:fails(125, "mount -t proc proc /proc", script, "true")
+  end)
+
   it("gives recipes the functions that it links in their small form", function()
     World.write(
       w.project .. "/math.lua",
@@ -137,6 +147,10 @@ World.each_user("a build from a git URL", function(w)
     out = w:sh([[ls ~/root/usr/bin; poof exec echo ran
       XDG_DATA_DIRS=~/root/usr/share fish -c 'complete -C "sandbox doc"' | cut -f1]])
     assert.equal("poof\nsandbox\nran\ndoctor\n", out)
+    out = w:sh(
+      [[LUA_PATH="$HOME/root/usr/share/lua/5.1/?.lua;;" luajit -e 'print(require("sbx_client").program)']]
+    )
+    assert.equal("sandbox\n", out)
     out = w:sh("sandbox -h; sandbox run -h; sandbox apply -h; MANWIDTH=200 man sandbox sandbox-run")
     assert.matches("sandbox exec [options]", out, 1, true)
     for word in out:gmatch("sbx (%l+)") do
