@@ -20,13 +20,6 @@ union request {
     struct sbx_signal signal;
 };
 
-/* The fuzzer links no init. */
-_Noreturn void sbx_init_main(void);
-_Noreturn void sbx_init_main(void)
-{
-    _exit(1);
-}
-
 static void code(struct sbx_wire *wire, int kind, union request *request)
 {
     if (kind == SBX_REQUEST_BUILD)
