@@ -26,6 +26,7 @@ int luaopen_sbx_core_launcher(lua_State *L);
 int luaopen_sbx_core_mount(lua_State *L);
 int luaopen_sbx_core_net(lua_State *L);
 int luaopen_sbx_core_overlay(lua_State *L);
+int luaopen_sbx_core_path(lua_State *L);
 int luaopen_sbx_core_process(lua_State *L);
 int luaopen_sbx_core_service(lua_State *L);
 int luaopen_sbx_core_watch(lua_State *L);

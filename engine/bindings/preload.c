@@ -53,6 +53,7 @@ void sbx_preload(lua_State *L)
         { "sbx.core.mount", luaopen_sbx_core_mount },
         { "sbx.core.net", luaopen_sbx_core_net },
         { "sbx.core.overlay", luaopen_sbx_core_overlay },
+        { "sbx.core.path", luaopen_sbx_core_path },
         { "sbx.core.process", luaopen_sbx_core_process },
         { "sbx.core.service", luaopen_sbx_core_service },
         { "sbx.core.watch", luaopen_sbx_core_watch },

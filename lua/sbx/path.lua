@@ -1,4 +1,5 @@
 ---Paths as strings. Unless said otherwise, they are absolute and have no "." or ".." in them.
+local core = require("sbx.core.path")
 local fs = require("sbx.core.fs")
 local problem = require("sbx.problem")
 
@@ -6,30 +7,8 @@ local M = {}
 
 local MAX_LINKS = 40
 
----@param directory string
----@param name string
----@return string
-function M.join(directory, name)
-  return directory == "/" and "/" .. name or directory .. "/" .. name
-end
-
-M.parent = fs.parent
-
----@param path string
----@return string
-function M.name(path)
-  return path:match("^.*/(.*)") or path
-end
-
----Whether `path` is `directory` or below it.
----@param path string
----@param directory string
----@return boolean
-function M.within(path, directory)
-  return path == directory
-    or directory == "/"
-    or (path:byte(#directory + 1) == 47 and path:sub(1, #directory) == directory)
-end
+M.join, M.name, M.within = core.join, core.name, core.within
+M.parent, M.nearest = fs.parent, fs.nearest
 
 ---The rest of `path` below `directory`, from its slash on: "" for the directory itself.
 ---@param path string
@@ -39,14 +18,15 @@ function M.below(path, directory)
   return path == directory and "" or path:sub(directory == "/" and 1 or #directory + 1)
 end
 
-M.nearest = fs.nearest
-
 ---Follows every symlink in an absolute path. What does not exist is kept as it is written.
 ---@param path string may have "." and ".."
 ---@param known? string a real path, which is not looked at again
 ---@return string real
 ---@return table<string, string> links the text of each link on the way
 function M.resolve(path, known)
+  if core.is_real(path) then
+    return path, {}
+  end
   local real, links, followed = "/", {}, 0
   if known and M.within(path, known) then
     real, path = known, M.below(path, known)
