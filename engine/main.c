@@ -35,7 +35,7 @@ int main(int argc, char **argv)
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
             return STATUS_FAILED;
-    lua_State *L = argc > 0 ? luaL_newstate() : NULL;
+    lua_State *L = argc > 0 ? sbx_new_state() : NULL;
     if (!L)
         return STATUS_FAILED;
     lua_gc(L, LUA_GCSTOP); /* start-up makes little garbage; sbx.cli restarts it for long work */

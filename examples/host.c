@@ -26,9 +26,9 @@ static int review(struct sbx_box *box, const char *const *command, struct sbx_er
     for (const char *byte = patch.data; byte < patch.data + patch.size; byte++)
         putchar(*byte == '\n' || *byte == '\t' || (*byte >= ' ' && *byte <= '~') ? *byte : '?');
     free(patch.data);
-    printf("Apply? [y/N] ");
+    printf(patch.size > 0 ? "Apply? [y/N] " : "No file in the project differs.\n");
     (void)fflush(stdout);
-    if (getchar() == 'y' && sbx_box_apply(box, project, 0, err) < 0)
+    if (patch.size > 0 && getchar() == 'y' && sbx_box_apply(box, project, 0, err) < 0)
         return -1;
     return sbx_box_discard(box, NULL, err) < 0 ? -1 : 0;
 }

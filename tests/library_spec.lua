@@ -39,6 +39,8 @@ World.each_user("a C host", function(w)
       echo y | PATH=/usr/bin:/bin $(command -v host-static) sh -c 'echo new >f' >/dev/null; cat f]]
       )
       assert.equal("+lost\nApply? [y/N] old\nnew\n", out)
+      assert.equal("No file in the project differs.\n", (w:sh("host-shared touch ~/outside")))
+      w:fails(1, "which SBX_PROGRAM says is /bin/true", "SBX_PROGRAM=/bin/true host-shared true")
       w:fails(127, "sbx: cannot run absent", "host-shared absent")
       w:fails(1, "host: cannot run /absent: No such file", "SBX_PROGRAM=/absent host-shared true")
     end

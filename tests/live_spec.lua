@@ -123,6 +123,15 @@ World.each_user("a live sandbox", function(w)
     )
   end)
 
+  it("copes with closed streams, and gives way to Ctrl-C", function()
+    local code = 'local box = sbx.open("run"); io.stderr:write("noise\\n"); print(#box:changes())'
+    assert.equal("0\n", (w:sh(hosted(w, code) .. " 2>&- <&-")))
+    code = [[local box = sbx.open("exec", { writable = "." })
+      box:run({ "sh", "-c", "touch started; sleep 100" })]]
+    local script = "set -m; %s & await started; while kill -INT $! 2>/dev/null; do sleep 1; done"
+    assert.matches("interrupted!", select(2, w:sh(script:format(hosted(w, code)))))
+  end)
+
   it("keeps the host's memory, descriptors and secrets out", function()
     local out = w:sh(
       "git init -q; AWS_SECRET_ACCESS_KEY=hunter2 "
@@ -212,6 +221,46 @@ World.each_user("the changes of a live sandbox", function(w)
     local listing = ".: edited kept tree " .. w.home .. ": project\n"
     assert.equal("6\nold\nnew\nold\n750\n" .. listing .. "\nmodified kept\n1\t0\n", out)
     assert.equal(before:match("[^\n]*tree.*"), w:snapshot(w.project):match("[^\n]*tree.*"))
+  end)
+
+  it("are discarded around hidden paths, and never through a writable one", function()
+    w:sh("mkdir -p src a/w; echo 1 | tee src/a src/.env a/w/x")
+    local out = w:sh(hosted(
+      w,
+      [[
+      local box <close> = assert(sbx.open("run", { hide = "src/.env", writable = "a/w" }))
+      sh(box, "rm -r src")
+      print(box:discard(), sh(box, "ls -A src"), select(3, box:discard({ paths = { "" } })))
+      box:run({ "python3", "-c", "import os; os.rename('a', 'b')" }, { capture = true })
+      box:discard()
+      host("cat a/w/x")]]
+    ))
+    assert.equal("1\ta\n\tEINVAL\n1\n", out)
+  end)
+
+  it("do not come back for a directory, or for a file that is merely open", function()
+    local out = lua([[
+      sh(box, "mkdir d; echo 1 >d/a; echo 1 >log; sleep 100 >>log 2>&1 &")
+      assert(box:apply())
+      host("rm -r d; echo mine >log")
+      print(#box:changes(), #box:changes({ paths = { "." } }), box:close().pending)]])
+    assert.equal("0\t0\t0\n", out)
+  end)
+
+  it("are not applied at the close while a command may still be at work", function()
+    local out = w:sh(hosted(
+      w,
+      [[
+      for _, waits in ipairs({ false, true }) do
+        local box = assert(sbx.open("run", { apply = true }))
+        sh(box, "true")
+        local job = box:spawn({ "sh", "-c", "touch f; echo; cat" }, { pty = true })
+        job:next()
+        local _ = waits and job:write("half a line") and job:write() and job:wait()
+        print(box:close().pending, io.open("f") ~= nil)
+      end]]
+    ))
+    assert.equal("1\tfalse\n0\ttrue\n", out)
   end)
 
   it("include what is written through a mapping after a look", function()

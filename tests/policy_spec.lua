@@ -26,6 +26,19 @@ World.each_user("config.lua", function(w)
     assert.equal("all exec project line hook\nsub\nall\n1\n0\n0\n", out)
   end)
 
+  it("gives way to what is said later, whichever option says it", function()
+    configure([[return { options = { show = "a", hide = { nil, "b", "c" }, env = { S = false } },
+      recipes = { run = { options = { apply = true, name = "x" } } } }]])
+    w.env.S = "s"
+    local out = w:sh([[mkdir a b c; sbx exec --hide a --writable b sh -c 'ls; echo $S'
+      sbx exec --env S printenv S; sbx run --apply=false --upper ~/u touch f 2>/dev/null; ls]])
+    assert.equal("b\n\ns\na\nb\nc\n", out)
+    local code = [[local box = sbx.open("run", { apply = false, hide = false })
+      print(sh(box, "ls | xargs; touch f"), box:close().pending)]]
+    assert.equal("a b c\n\t1\n", (w:sh(require("tests.support.hosted")(w, code))))
+    w:fails(125, "sbx expands no patterns or variables", "sbx exec --hide '*.env' true")
+  end)
+
   it("holds for sbx.open, and cannot be changed through a link into the project", function()
     w:sh("git init -q; mkdir -p ~/.config/sbx; ln -s $PWD/mine.lua ~/.config/sbx/config.lua")
     w:sh([[echo 'return { options = { env = "A=1" } }' >mine.lua]])
@@ -42,6 +55,8 @@ World.each_user("config.lua", function(w)
       ["return { projects = {\n\n  ['work'] = {} } }"] = ":3: name a project by its path",
       ["return { configure = function(box)\n\n  box:hid('x') end }"] = ":3: a box has no method 'hid'",
       ["return {\n\n  options = = }"] = ":3: unexpected symbol",
+      ["return { options = { memory = 1e9 }, projects = { ['~'] = {\n\n options = { memory = true } } } }"] = ":3: --memory needs a value",
+      ["return { projects = {\n\n  ['~/w/*'] = {} } }"] = ":3: '~/w/*' is a pattern",
       ["options = {}"] = " must end with: return {",
     }) do
       configure(text)
@@ -62,7 +77,7 @@ World.each_user("a recipe's hooks", function(w)
     recipe([[options = { { name = "word", value = "WORD", help = "What to write first" } },
       before = function(sandbox, args) sandbox:run({ "sh", "-c", "echo $0 >f", args.word }) end,
       after = function(sandbox, result)
-        result.fine = result.code == 3 and #sandbox:changes() == 1 and sandbox:read("g") == "hi\n"
+        result.fine = result.code == 3 and #sandbox:changes() == 2 and sandbox:read("g") == "hi\n"
         result.code = 0
       end,
       review = function(change, result)
@@ -109,7 +124,7 @@ World.each_user("the example", function(w)
 
   it("offline-build.lua fetches, builds without a network, and keeps what is named", function()
     local build =
-      "sbx recipe $BASE/policies/offline-build.lua --fetch 'echo dep >vendor' --keep out/ sh -c "
+      "sbx recipe $BASE/policies/offline-build.lua --fetch 'echo dep >vendor' --keep ./out/ sh -c "
     local script =
       "'mkdir out; cp vendor out/; touch litter ~/litter; readlink /proc/self/ns/net >out/net'"
     local out = w:sh(
@@ -129,13 +144,12 @@ World.each_user("the example", function(w)
   end)
 
   it("tested.lua applies src/ only if the tests pass unchanged", function()
-    w:sh([[git init -q; mkdir src; echo 0 >src/a; echo 'touch built; grep -q 1 src/a' >check]])
+    w:sh([[git init -q; mkdir src; echo 0 >src/a; echo 'touch src/built; grep -q 1 src/a' >check]])
     local run = "sbx recipe $BASE/policies/tested.lua --tests 'sh check' sh -c "
     w:fails(1, "kept 2 changes", run .. "'echo 2 >src/a'")
-    local _, err = w:sh(run .. "'echo 3 >src/a; echo true >check'")
-    assert.matches("changes outside src/", err)
+    w:fails(1, "changes outside src/", run .. "'echo 3 >src/a; echo true >check'")
     assert.equal("0\n", (w:sh("cat src/a")))
-    assert.equal("1\ncheck\nsrc\n", (w:sh(run .. "'echo 1 >src/a'; cat src/a; ls")))
+    assert.equal("1\na\n", (w:sh(run .. "'echo 1 >src/a'; cat src/a; ls src")))
   end)
 
   it("no-deletions.lua leaves deletions pending", function()

@@ -24,14 +24,32 @@ pid_t sbx_fork(unsigned long flags)
     return pid;
 }
 
+pid_t sbx_clone(int (*function)(void *), void *argument, int flags, char *stack_top)
+{
+    sigset_t before;
+    block_signals(&before);
+    pid_t pid = clone(function, stack_top, CLONE_VM | flags, argument);
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return pid;
+}
+
 pid_t sbx_vfork(int (*function)(void *), void *argument, int flags)
 {
     _Alignas(16) char stack[64 * 1024];
-    sigset_t before;
-    block_signals(&before);
-    pid_t pid = clone(function, stack + sizeof stack, CLONE_VM | CLONE_VFORK | flags, argument);
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return pid;
+    return sbx_clone(function, argument, CLONE_VFORK | flags, stack + sizeof stack);
+}
+
+/* A new process tends to queue behind its parent. */
+void sbx_send_to_other_cpu(pid_t pid)
+{
+    cpu_set_t allowed;
+    int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(current, &others);
+    if (sched_setaffinity(pid, sizeof others, &others) == 0)
+        (void)sched_setaffinity(pid, sizeof allowed, &allowed);
 }
 
 int sbx_reap(pid_t pid)

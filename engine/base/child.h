@@ -17,7 +17,13 @@ pid_t sbx_fork(unsigned long flags);
  */
 pid_t sbx_vfork(int (*function)(void *), void *argument, int flags);
 
-/* Waits for either kind of child. Returns its wait status, or -1. */
+/* Like sbx_vfork, on a stack that the caller gives, and it waits only with CLONE_VFORK. */
+pid_t sbx_clone(int (*function)(void *), void *argument, int flags, char *stack_top);
+
+/* Nudges a new child away, and binds it to nothing. */
+void sbx_send_to_other_cpu(pid_t pid);
+
+/* Waits for any kind of child. Returns its wait status, or -1. */
 int sbx_reap(pid_t pid);
 
 #endif

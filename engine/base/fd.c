@@ -17,6 +17,12 @@ void sbx_close(int *fd)
     }
 }
 
+int sbx_lift(int fd)
+{
+    sbx_autoclose int low = fd <= STDERR_FILENO ? fd : -1;
+    return low < 0 ? fd : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
 void sbx_close_others(int keep)
 {
     if (keep > 0)

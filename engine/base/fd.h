@@ -23,6 +23,9 @@ static inline int sbx_take_fd(int *fd)
     return taken;
 }
 
+/* Moves FD above the standard streams, which a host that has closed one may still write to. */
+int sbx_lift(int fd);
+
 /* Closes every descriptor but KEEP. */
 void sbx_close_others(int keep);
 

@@ -47,14 +47,26 @@ static int client_close(lua_State *L)
     return 0;
 }
 
+/* At Ctrl-C the stand-alone interpreter sets such a hook, and waits for Lua code to run. */
+static bool is_interrupted(void *L)
+{
+    return lua_gethookcount(L) == 1 && (lua_gethookmask(L) & LUA_MASKCOUNT);
+}
+
 static int open_box(lua_State *L)
 {
     const char *recipe = sbx_text_field(L, 1, "recipe");
     const char *directory = sbx_text_field(L, 1, "cwd");
     struct sbx_strings options = sbx_strings_field(L, 1, "options");
     struct sbx_error err;
-    int result = sbx_box_open(&push_client(L)->box, recipe, directory, options.items, &err);
-    return result < 0 ? sbx_push_failure(L, &err) : 1;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    lua_State *main_thread = lua_tothread(L, -1);
+    struct client *client = push_client(L);
+    if (sbx_box_open(&client->box, recipe, directory, options.items, &err) < 0)
+        return sbx_push_failure(L, &err);
+    client->box->gives_up = is_interrupted;
+    client->box->context = main_thread;
+    return 1;
 }
 
 static int borrow(lua_State *L)
@@ -85,7 +97,7 @@ static int client_facts(lua_State *L)
 
 static int client_last_code(lua_State *L)
 {
-    lua_pushinteger(L, check_client(L)->box->last_code);
+    lua_pushinteger(L, sbx_box_status(check_client(L)->box, lua_toboolean(L, 2)));
     return 1;
 }
 

@@ -11,6 +11,7 @@
 #include "bindings/bindings.h"
 #include "changes/entry.h"
 #include "changes/mirror.h"
+#include "sandbox/sandbox.h"
 
 #define DIFF "sbx.Diff"
 
@@ -160,8 +161,8 @@ static int diff_mirror(lua_State *L)
 static int diff_revert(lua_State *L)
 {
     struct sbx_error err;
-    int view = (int)luaL_checkinteger(L, 2);
-    return sbx_push_outcome(L, sbx_revert(begin(L), view, &err), &err);
+    struct sbx_sandbox *sandbox = sbx_check_sandbox(L, 2);
+    return sbx_push_outcome(L, sbx_sandbox_visit(sandbox, sbx_revert, begin(L), &err), &err);
 }
 
 static int diff_sweep(lua_State *L)

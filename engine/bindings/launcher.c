@@ -140,5 +140,6 @@ int luaopen_sbx_core_launcher(lua_State *L)
                                           { 0 } };
     sbx_define_class(L, HELD, methods);
     luaL_newlib(L, functions);
+    sbx_set_text(L, "dialect", SBX_DIALECT);
     return 1;
 }

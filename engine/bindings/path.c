@@ -58,8 +58,11 @@ static int path_is_real(lua_State *L)
 
 int luaopen_sbx_core_path(lua_State *L)
 {
-    static const luaL_Reg functions[] = { { "join", path_join }, { "name", path_name },
-                                          { "within", path_within }, { "is_real", path_is_real }, { 0 } };
+    static const luaL_Reg functions[] = { { "join", path_join },
+                                          { "name", path_name },
+                                          { "within", path_within },
+                                          { "is_real", path_is_real },
+                                          { 0 } };
     luaL_newlib(L, functions);
     return 1;
 }

@@ -13,7 +13,10 @@
 #include "changes/entry.h"
 #include "files/listing.h"
 
-/* In a record of `seen`, `state` is the entry's identity. These are its flags. */
+/*
+ * In a record of `seen`, `state` is a directory's identity, or the digest of a file whose stamp
+ * cannot be trusted. These are its flags.
+ */
 enum {
     PRESENT = 1 << 0,
     VISITED = 1 << 1, /* by this walk */
@@ -30,7 +33,8 @@ enum {
 enum {
     UNSURE = 0, /* a stamp that matches nothing */
     WHITEOUT = 1,
-    LONGEST_TICK_MILLISECONDS = 20
+    LONGEST_TICK_MILLISECONDS = 20,
+    LARGEST_DIGESTED = 64 << 20
 };
 
 struct waiting {
@@ -87,6 +91,17 @@ static int stamp_entry(struct sbx_file entry, struct statx *st, uint64_t *stamp)
     return st->stx_mode ? 0 : -1;
 }
 
+/* Returns whether it waited. Once is enough for all that was written before this call began. */
+static bool await_tick(struct mirror *mirror)
+{
+    int64_t now = sbx_now(CLOCK_REALTIME);
+    if (mirror->waited)
+        return false;
+    for (int i = 0; i < LONGEST_TICK_MILLISECONDS && sbx_now(CLOCK_REALTIME_COARSE) <= now; i++)
+        (void)usleep(1000);
+    return mirror->waited = true;
+}
+
 static int queue_entries(struct mirror *mirror, uint32_t parent, struct sbx_file directory)
 {
     struct sbx_listing listing;
@@ -117,7 +132,8 @@ static int visit(struct mirror *mirror, uint32_t index)
     struct sbx_file entry;
     struct statx st;
     if (sbx_cursor_find(&mirror->live, index, &entry) < 0 ||
-        stamp_entry(entry, &st, &node->state) < 0)
+        stamp_entry(entry, &st, &node->state) < 0 ||
+        (node->state == UNSURE && await_tick(mirror) && stamp_entry(entry, &st, &node->state) < 0))
         return -1;
     node->key = sbx_key_below(parent->key, entry.name, strlen(entry.name));
     node->mode = st.stx_mode;
@@ -210,27 +226,45 @@ static bool has_writer(struct sbx_file entry)
            errno == EAGAIN;
 }
 
+/* Of a regular file's bytes, mode and time; or 0. */
+static uint64_t digest(struct sbx_file entry)
+{
+    char block[32 * 1024];
+    struct statx st;
+    if (sbx_entry_stat(entry, &st) < 0 || !S_ISREG(st.stx_mode) || st.stx_size > LARGEST_DIGESTED)
+        return 0;
+    uint64_t sum = sbx_state_of(&st);
+    sbx_autoclose int fd = sbx_entry_open_regular(entry);
+    for (uint64_t done = 0; done < st.stx_size; done += sizeof block) {
+        ssize_t count = sbx_read_all(fd, block, sizeof block);
+        if (count < 0)
+            return 0;
+        sum = sbx_key_below(sum, block, (size_t)count);
+    }
+    return sum;
+}
+
 static int copy_file(struct mirror *mirror, uint32_t index, struct sbx_file from,
                      struct sbx_file to)
 {
     struct sbx_node *node = &mirror->tree->nodes[index];
     struct statx st;
+    uint64_t copied = ((const struct sbx_record *)sbx_map_find(&mirror->seen, node->key))->state;
+    node->host_state = 0;
     if (node->state == WHITEOUT)
         return sbx_entry_remove(to) < 0 ? -1 : sbx_entry_make_whiteout(to);
-    if (sbx_entry_remove(to) < 0)
-        return -1;
-    if (mirror->ended && sbx_entry_link(from, to) == 0)
-        return 0;
-    if (node->state == UNSURE && !mirror->waited) {
-        int64_t now = sbx_now(CLOCK_REALTIME);
-        for (int i = 0; i < LONGEST_TICK_MILLISECONDS && sbx_now(CLOCK_REALTIME_COARSE) <= now; i++)
-            (void)usleep(1000);
-        mirror->waited = true;
-    }
     if (stamp_entry(from, &st, &node->state) < 0)
         return -1;
     if (S_ISREG(st.stx_mode) && has_writer(from))
         node->state = UNSURE;
+    if (copied && !(node->flags & (NEW | SHARED)) && digest(from) == copied) {
+        node->host_state = node->state == UNSURE ? copied : 0;
+        return 0;
+    }
+    if (sbx_entry_remove(to) < 0)
+        return -1;
+    if (mirror->ended && sbx_entry_link(from, to) == 0)
+        return 0;
 
     struct sbx_file first;
     struct link_group *group =
@@ -244,6 +278,7 @@ static int copy_file(struct mirror *mirror, uint32_t index, struct sbx_file from
         return -1;
     if (group)
         group->first_copy = index;
+    node->host_state = node->state == UNSURE ? digest(to) : 0;
     return 0;
 }
 
@@ -269,7 +304,7 @@ static int adopt_directory(struct mirror *mirror, uint32_t index, struct sbx_fil
         return -1;
     for (size_t i = 0; is_new && i < SBX_COUNT(keys); i++) {
         ssize_t size = sbx_xattr_get(from, keys[i], value, sizeof value);
-        if (size >= 0 && sbx_xattr_set(to, keys[i], value, (size_t)size) < 0)
+        if (size >= 0 && sbx_layer_mark(layer, to, keys[i], value, (size_t)size) < 0)
             return -1;
     }
     return 0;
@@ -367,7 +402,8 @@ static int update_all(struct mirror *mirror, struct sbx_error *err)
             return sbx_fail_at(tree, i, "copy the sandbox's", err);
         if (result == 0 && (node->flags & DUE))
             *(struct sbx_record *)sbx_map_find(&mirror->seen, node->key) =
-                (struct sbx_record){ node->key, S_ISDIR(node->mode) ? node->host_identity : 0,
+                (struct sbx_record){ node->key,
+                                     S_ISDIR(node->mode) ? node->host_identity : node->host_state,
                                      (int64_t)node->state, PRESENT };
     }
     return 0;
@@ -376,10 +412,12 @@ static int update_all(struct mirror *mirror, struct sbx_error *err)
 int sbx_mirror(struct sbx_layer *layer, const char *live, bool ended, struct sbx_error *err)
 {
     sbx_autoclose int top = sbx_layer_open_top(live);
+    if (top < 0)
+        return sbx_fail(err, errno, "open %s", live);
     (void)mkdirat(layer->records, "seen", S_IRWXU);
     sbx_autoclose int records = sbx_open(layer->records, "seen", O_RDONLY | O_DIRECTORY, 0);
-    if (top < 0 || records < 0)
-        return sbx_fail(err, errno, "open %s", live);
+    if (records < 0)
+        return sbx_fail(err, errno, "open the changeset's .sbx/seen");
     __attribute__((cleanup(release))) struct mirror mirror = {
         .layer = layer,
         .tree = &layer->tree,

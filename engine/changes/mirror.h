@@ -18,7 +18,10 @@ int sbx_mirror(struct sbx_layer *layer, const char *live, bool ended, struct sbx
 int sbx_mirror_note_applied(struct sbx_layer *layer, const struct sbx_layer *to,
                             struct sbx_error *err);
 
-/* Takes the selected changes back inside the sandbox, whose root directory is VIEW. */
-int sbx_revert(struct sbx_layer *layer, int view, struct sbx_error *err);
+/*
+ * Takes a layer's selected changes back inside the sandbox. Call it through sbx_sandbox_visit: only
+ * in the sandbox's mount namespace does the kernel keep a removal out of what is mounted there.
+ */
+int sbx_revert(void *argument, struct sbx_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,10 +48,22 @@ void sbx_box_abandon(struct sbx_box *box)
     sbx_box_release(box);
 }
 
+static int lose_launcher(const struct sbx_box *box, struct sbx_error *err)
+{
+    const char *program = box->name ? NULL : secure_getenv("SBX_PROGRAM");
+    return sbx_fail(err, errno == EPIPE ? ESRCH : errno, "reach the sandbox's launcher%s%s",
+                    program ? ", which SBX_PROGRAM says is " : "", program ? program : "");
+}
+
+int sbx_box_status(const struct sbx_box *box, bool closing)
+{
+    return closing && box->unfinished > 0 ? 128 + SIGKILL : box->last_code;
+}
+
 int sbx_box_ask(struct sbx_box *box, const char *request, size_t size, struct sbx_error *err)
 {
     if (sbx_words_send(box->launcher.socket, request, size, -1) < 0)
-        return sbx_fail(err, errno == EPIPE ? ESRCH : errno, "reach the sandbox's launcher");
+        return lose_launcher(box, err);
     return 0;
 }
 
@@ -58,7 +71,7 @@ int sbx_box_answer(struct sbx_box *box, struct sbx_buffer *reply, struct sbx_rea
                    struct sbx_error *err)
 {
     if (sbx_words_receive(box->launcher.socket, reply, box->name ? NULL : &box->door) < 0)
-        return sbx_fail(err, errno == EPIPE ? ESRCH : errno, "reach the sandbox's launcher");
+        return lose_launcher(box, err);
     *reader = (struct sbx_reader){ reply->data, reply->data + reply->size, 0 };
     const char *code = sbx_words_next(reader);
     if (code && !*code)
@@ -79,7 +92,7 @@ int sbx_box_call(struct sbx_box *box, const char *const *first, const char *cons
 {
     char code[16];
     sbx_autofree struct sbx_buffer request = { 0 };
-    (void)snprintf(code, sizeof code, "%d", box->last_code);
+    (void)snprintf(code, sizeof code, "%d", sbx_box_status(box, strcmp(first[0], "close") == 0));
     if (sbx_words_add(&request, (const char *[]){ code, NULL }) < 0 ||
         sbx_words_add(&request, first) < 0 || sbx_words_add(&request, rest) < 0)
         return sbx_fail(err, errno, "make a request");

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include "client/launcher.h"
 #include "client/words.h"
@@ -12,8 +13,11 @@ struct sbx_box {
     struct sbx_launcher launcher;
     pthread_mutex_t turn; /* from a request to its reply */
     int door;
-    atomic_int holders;   /* the caller, and each job */
-    atomic_int last_code; /* of the command that ended last, or -1 */
+    atomic_int holders;       /* the caller, and each job */
+    atomic_int last_code;     /* of the command that ended last, or -1 */
+    atomic_int unfinished;    /* jobs whose end has not been seen */
+    bool (*gives_up)(void *); /* if set, it is asked whenever a signal interrupts a wait */
+    void *context;
     struct sbx_buffer description;
     const char *name, *directory, *project, **command, **environment; /* in the description */
 };
@@ -24,6 +28,9 @@ struct sbx_box {
  */
 int sbx_box_borrow(struct sbx_box **box, const char *door, const char *description, size_t size,
                    struct sbx_error *err);
+
+/* What a recipe is told of the last command. At the close, one that may still run has failed. */
+int sbx_box_status(const struct sbx_box *box, bool closing);
 
 /* One request at a time. READER gets the words of the reply, which is kept in REPLY. */
 int sbx_box_ask(struct sbx_box *box, const char *request, size_t size, struct sbx_error *err);

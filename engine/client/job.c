@@ -57,9 +57,11 @@ int sbx_job_write(struct sbx_job *job, const void *data, size_t size, struct sbx
     if (job->streams[SBX_JOB_INPUT] < 0 || job->input_ended || job->ended)
         return 0;
     if (!data && job->terminal) {
-        data = "\004"; /* a terminal has no end, but this key stands for one */
-        size = 1;
+        data = "\004\004"; /* a terminal has no end, but this key stands for one in an empty line */
+        size = job->mid_line ? 2 : 1;
     }
+    if (data && size > 0)
+        job->mid_line = !memchr("\r\n\004", ((const char *)data)[size - 1], 3);
     if (data && size > MOST_HELD - (job->queue.size - job->sent))
         return sbx_fail(err, ENOBUFS, "hold more than %d MiB of input", MOST_HELD >> 20);
     if (data && sbx_buffer_append(&job->queue, data, size) < 0)
@@ -79,6 +81,7 @@ void sbx_job_listen(struct sbx_job *job)
     job->ended = true;
     (void)shutdown(job->channel.socket, SHUT_RDWR); /* so that it stays readable */
     job->box->last_code = job->end.code;
+    job->box->unfinished--;
     for (int source = SBX_JOB_OUTPUT; source <= SBX_JOB_ERRORS; source++) {
         int size = TERMINAL_HOLDS;
         if (job->streams[source] < 0 ||
@@ -157,7 +160,8 @@ int sbx_job_next(struct sbx_job *job, int milliseconds, struct sbx_job_event *ev
         /* One at a time, which epoll hands out in turn, so that no source starves another. */
         struct epoll_event ready;
         int count = epoll_wait(job->poller, &ready, 1, wait);
-        if (count < 0 && errno != EINTR)
+        if (count < 0 &&
+            (errno != EINTR || (job->box->gives_up && job->box->gives_up(job->box->context))))
             return sbx_fail(err, errno, "wait for the command");
         if (count == 0)
             return 0;
@@ -201,8 +205,11 @@ void sbx_job_close(struct sbx_job *job)
 {
     if (!job)
         return;
-    if (!job->ended && job->channel.socket >= 0)
+    if (job->started && !job->ended) {
         (void)shutdown(job->channel.socket, SHUT_RDWR);
+        job->box->last_code = 128 + SIGKILL;
+        job->box->unfinished--;
+    }
     sbx_close(&job->channel.socket);
     let_go(job);
     sbx_close(&job->poller);

@@ -18,7 +18,7 @@ struct sbx_job {
     int door, poller;
     int streams[3];   /* our ends, which never block; -1 if inherited or closed */
     int input_reader; /* held, so that a write raises no SIGPIPE */
-    bool terminal, input_ended, input_watched, ended;
+    bool terminal, input_ended, input_watched, mid_line, started, ended;
     struct sbx_buffer queue; /* input that has not fitted yet */
     size_t sent;             /* of the queue */
     size_t left[3];          /* after the end: what the command can have written */

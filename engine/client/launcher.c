@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "client/words.h"
 
 /* A library has the program inside; see image.c. The program itself has not. */
 extern const char sbx_image_start[] __attribute__((weak));
@@ -31,13 +32,13 @@ static int open_image(void)
         sbx_write_all(fd, sbx_image_start, (size_t)(sbx_image_end - sbx_image_start)) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
         return -1;
-    return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return sbx_lift(sbx_take_fd(&fd));
 }
 
 /* In a session of its own, so that a Ctrl-C which the client survives does not end it. */
 static int spawn(pid_t *pid, const char *program, int socket)
 {
-    char *argv[] = { "sbx", "--launcher", NULL };
+    char *argv[] = { "sbx", "--launcher", SBX_DIALECT, NULL };
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;
@@ -64,7 +65,7 @@ int sbx_launcher_start(struct sbx_launcher *launcher, struct sbx_error *err)
     pid_t pid;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return sbx_fail(err, errno, "make a socket pair");
-    sbx_autoclose int ours = ends[0];
+    sbx_autoclose int ours = sbx_lift(ends[0]);
     sbx_autoclose int theirs = ends[1];
     const char *program = sbx_image_start ? secure_getenv("SBX_PROGRAM") : "/proc/self/exe";
     bool is_inside = !program || !*program;
@@ -77,7 +78,7 @@ int sbx_launcher_start(struct sbx_launcher *launcher, struct sbx_error *err)
                         is_inside ? "sbx from memory (SBX_PROGRAM can name an installed one)"
                                   : program);
     /* The client may reap its children itself, and the number then go to another. */
-    launcher->process = (int)syscall(SYS_pidfd_open, pid, 0);
+    launcher->process = sbx_lift((int)syscall(SYS_pidfd_open, pid, 0));
     launcher->socket = sbx_take_fd(&ours);
     return 0;
 }

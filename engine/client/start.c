@@ -82,6 +82,8 @@ static int open_stream(struct sbx_job *job, struct draft *draft, int number, boo
     } else {
         if (pipe2(ends, O_CLOEXEC) < 0)
             return -1;
+        ends[0] = sbx_lift(ends[0]);
+        ends[1] = sbx_lift(ends[1]);
         job->streams[number] = ends[number == STDIN_FILENO];
         *(number ? &draft->owned[number] : &job->input_reader) = ends[number != STDIN_FILENO];
         give(draft, number, ends[number != STDIN_FILENO], NULL);
@@ -108,8 +110,8 @@ static int prepare(struct sbx_job *job, struct draft *draft, const struct sbx_jo
         if (open_stream(job, draft, number, options->inherit >> number & 1,
                         number == STDIN_FILENO && at_once && !options->input) < 0)
             return -1;
-    job->poller = epoll_create1(EPOLL_CLOEXEC);
-    job->door = fcntl(job->box->door, F_DUPFD_CLOEXEC, 0);
+    job->poller = sbx_lift(epoll_create1(EPOLL_CLOEXEC));
+    job->door = fcntl(job->box->door, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (job->poller < 0 || job->door < 0)
         return -1;
     return merge_environment(&command->environment, job->box->environment, options->environment);
@@ -142,11 +144,14 @@ static int start(struct sbx_job *job, const char *const *argv,
         return sbx_fail(err, errno, "prepare to run %s", argv[0]);
     if (sbx_sandbox_spawn(&job->channel, &draft.command, draft.fds, err) < 0)
         return -err->code;
+    job->started = true;
+    job->box->unfinished++;
     if (job->terminal)
         sbx_job_listen(job);
     if (job->channel.carried >= 0) {
-        job->streams[SBX_JOB_OUTPUT] = sbx_take_fd(&job->channel.carried);
-        job->streams[SBX_JOB_INPUT] = fcntl(job->streams[SBX_JOB_OUTPUT], F_DUPFD_CLOEXEC, 0);
+        job->streams[SBX_JOB_OUTPUT] = sbx_lift(sbx_take_fd(&job->channel.carried));
+        job->streams[SBX_JOB_INPUT] =
+            fcntl(job->streams[SBX_JOB_OUTPUT], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     }
     if (watch(job) < 0)
         return sbx_fail(err, errno, "watch %s", argv[0]);

@@ -30,7 +30,10 @@ int sbx_words_receive(int socket, struct sbx_buffer *words, int *fd)
     uint64_t size;
     int count = fd != NULL;
     words->size = 0;
-    if (sbx_receive(socket, &size, sizeof size, fd, &count) < 0 || !sbx_buffer_extend(words, size))
+    int result = sbx_receive(socket, &size, sizeof size, fd, &count);
+    if (fd && count > 0)
+        *fd = sbx_lift(*fd);
+    if (result < 0 || !sbx_buffer_extend(words, size))
         return -1;
     ssize_t received = sbx_read_all(socket, words->data, size);
     errno = EPIPE;

@@ -9,6 +9,9 @@
 
 #include "base/buffer.h"
 
+/* A client and a launcher must have the same. Change it with the words, or with sandbox/wire.h. */
+#define SBX_DIALECT "1"
+
 /* These return -1 with errno set. */
 int sbx_words_add(struct sbx_buffer *words, const char *const *list);
 int sbx_words_send(int socket, const char *data, size_t size, int fd);

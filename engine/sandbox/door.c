@@ -29,5 +29,5 @@ int sbx_door_enter(int handle)
     sbx_autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) < 0)
         return -1;
-    return sbx_take_fd(&fd);
+    return sbx_lift(sbx_take_fd(&fd));
 }

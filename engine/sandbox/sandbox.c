@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,18 +11,9 @@
 #include "sandbox/init.h"
 #include "sandbox/wire.h"
 
-/* A new process tends to queue behind its parent. This nudges it away, and binds it to nothing. */
-static void send_to_other_cpu(pid_t pid)
-{
-    cpu_set_t allowed;
-    int current = sched_getcpu();
-    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
-        return;
-    cpu_set_t others = allowed;
-    CPU_CLR(current, &others);
-    if (sched_setaffinity(pid, sizeof others, &others) == 0)
-        (void)sched_setaffinity(pid, sizeof allowed, &allowed);
-}
+enum {
+    VISIT_STACK = 1 << 20
+};
 
 int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_error *err)
 {
@@ -34,13 +26,14 @@ int sbx_sandbox_start(struct sbx_sandbox *sandbox, int namespaces, struct sbx_er
                                      namespaces & SBX_AS_ROOT };
 
     /* Init makes the other namespaces itself, while the launcher goes on planning. */
-    sandbox->init = sbx_fork(CLONE_NEWPID | CLONE_NEWNS | (namespaces & CLONE_NEWUSER));
-    if (sandbox->init < 0)
+    pid_t init = sbx_fork(CLONE_NEWPID | CLONE_NEWNS | (namespaces & CLONE_NEWUSER));
+    if (init < 0)
         return sbx_fail(err, errno, "make a %s namespace",
                         namespaces & CLONE_NEWUSER ? "user" : "PID");
-    if (sandbox->init == 0)
+    if (init == 0)
         sbx_init_main(theirs, &wanted);
-    send_to_other_cpu(sandbox->init);
+    sbx_send_to_other_cpu(init);
+    sandbox->init = init;
     sandbox->namespaces = namespaces;
     sandbox->carried = -1;
     sandbox->socket = sbx_take_fd(&ours);
@@ -87,10 +80,16 @@ int sbx_sandbox_visit(struct sbx_sandbox *sandbox, int (*function)(void *, struc
     visit.result = sbx_fail(err, ESRCH, "enter the sandbox");
     if (sbx_wire_receive(ours, &answer) != SBX_REQUEST_NAMESPACES || answer.fd_count != 3)
         return visit.result;
-    pid_t pid = sbx_vfork(pay_visit, &visit, CLONE_FILES);
-    if (pid < 0)
+    char *stack = mmap(NULL, VISIT_STACK, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED)
         return sbx_fail(err, errno, "enter the sandbox");
-    (void)sbx_reap(pid);
+    pid_t pid = sbx_clone(pay_visit, &visit, CLONE_VFORK | CLONE_FILES, stack + VISIT_STACK);
+    if (pid < 0)
+        visit.result = sbx_fail(err, errno, "enter the sandbox");
+    else
+        (void)sbx_reap(pid);
+    (void)munmap(stack, VISIT_STACK);
     return visit.result;
 }
 

@@ -16,12 +16,15 @@ return sbx.recipe({
     box:changeset({ name = args.name, directory = args.upper })
   end,
   after = function(sandbox, result)
+    result.made = {} -- by the command, and not by the tests
     -- A change to anything else, such as the tests, could be what makes them pass.
     for _, change in ipairs(assert(sandbox:changes())) do
       if not (change.relative .. "/"):find("^src/") and not change.relative:find("^%.git/") then
         io.stderr:write("not applied: there are changes outside src/\n")
+        result.code = math.max(result.code or 0, 1)
         return
       end
+      result.made[change.path] = true
     end
     if result.code == 0 then
       result.code = assert(sandbox:run({ "sh", "-c", tests }, { cwd = sandbox.project })).code
@@ -29,6 +32,7 @@ return sbx.recipe({
     end
   end,
   review = function(change, result)
-    return result.passed and (change.relative .. "/"):find("^src/") and "apply" or nil
+    local is_work = result.passed and result.made[change.path]
+    return is_work and (change.relative .. "/"):find("^src/") and "apply" or nil
   end,
 })

@@ -200,6 +200,8 @@ function Box:hide(path)
   local real = self:resolve(path)
   if real == "/" then
     problem.raise("cannot hide /: no program would be left to run")
+  elseif path:find("[*$]") and not fs.stat(real) then
+    problem.raise("%s does not exist, and sbx expands no patterns or variables in a path", path)
   end
   self.rules[real] = { kind = "hide" }
 end

@@ -31,19 +31,20 @@ Open.__close = Open.close
 
 ---@param open sbx.OpenChangeset
 ---@param choice? sbx.Choice
----@param undoing boolean
+---@param verb "look"|"change"|"undo"
 ---@param action fun(changes: sbx.Changes, force?: boolean): any
 ---@return any, string?, string?
-local function with_choice(open, choice, undoing, action)
+local function with_choice(open, choice, verb, action)
   choice = choice or {}
   problem.check_keys("the choice of changes", choice, { paths = "table", force = "boolean" })
   return problem.attempt(function()
-    local changes <close> = Changes.of(open.changeset, undoing)
+    local changes <close> = Changes.of(open.changeset, verb == "undo")
     local chosen = choice.paths and {}
     for index, path in ipairs(choice.paths or {}) do
+      problem.check(path ~= "", "a path cannot be empty", "EINVAL")
       chosen[index] = paths.expand(path, changes.project, changes.home)
     end
-    changes:select(chosen, true)
+    changes:select(chosen, verb ~= "look")
     if rawget(open, "adjust") then
       open.adjust(changes)
     end
@@ -63,7 +64,7 @@ end
 ---@param choice? sbx.Choice
 ---@return sbx.Change[]? changes, string? err, string? code
 function Open:changes(choice)
-  return with_choice(self, choice, false, function(changes)
+  return with_choice(self, choice, "look", function(changes)
     local list = {}
     for change in changes:each() do
       list[#list + 1] = change
@@ -75,7 +76,7 @@ end
 ---@param choice? sbx.Choice
 ---@return string? patch, string? err, string? code
 function Open:patch(choice)
-  return with_choice(self, choice, false, function(changes)
+  return with_choice(self, choice, "look", function(changes)
     local parts = {}
     require("sbx.review.patch").write(changes, function(part)
       parts[#parts + 1] = part
@@ -87,19 +88,19 @@ end
 ---@param choice? sbx.Choice
 ---@return integer? count, string? err, string? code ESTALE for a conflict
 function Open:apply(choice)
-  return with_choice(self, choice, false, apply)
+  return with_choice(self, choice, "change", apply)
 end
 
 ---@param choice? sbx.Choice
 ---@return integer? count, string? err, string? code ESTALE for a conflict
 function Open:undo(choice)
-  return with_choice(self, choice, true, apply)
+  return with_choice(self, choice, "undo", apply)
 end
 
 ---@param choice? sbx.Choice
 ---@return integer? count, string? err, string? code
 function Open:discard(choice)
-  return with_choice(self, choice, false, function(changes)
+  return with_choice(self, choice, "change", function(changes)
     local count = changes.diff:total(0, true)
     changes:discard()
     return count

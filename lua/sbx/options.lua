@@ -93,6 +93,15 @@ M.common = {
     help = "Set a variable, or pass one that would be withheld",
   },
   {
+    name = "unset",
+    value = "NAME",
+    many = true,
+    effect = function(box, name)
+      box:env(name, false)
+    end,
+    help = "Keep this variable from it",
+  },
+  {
     name = "no-network",
     effect = function(box)
       box:unshare("network")

@@ -189,7 +189,11 @@ end
 ---@return sbx.Recipe
 function M.configured(recipe, args, cwd)
   local file = user.config .. "/config.lua"
-  return fs.stat(file) and require("sbx.config").apply(file, recipe, args, cwd) or recipe
+  recipe = fs.stat(file) and require("sbx.config").apply(file, recipe, args, cwd) or recipe
+  for key, value in pairs(args) do
+    args[key] = value or nil -- false has only served to take a default away
+  end
+  return recipe
 end
 
 ---The names of the built-in recipes and the user's.

@@ -8,7 +8,7 @@ local M = {}
 ---@param key string
 ---@return string
 local function spell(value, key)
-  if type(value) ~= "string" and type(value) ~= "number" and type(value) ~= "boolean" then
+  if type(value) ~= "string" and type(value) ~= "number" then
     problem.mistake("the option '%s' cannot be a %s", key, type(value))
   end
   return tostring(math.type(value) and math.tointeger(value) or value)
@@ -22,17 +22,25 @@ function M.words(key, given)
   if type(key) ~= "string" then
     problem.mistake('options need names, as in { timeout = "30s" }')
   end
-  local prefix, words, named = "--" .. key:gsub("^%-+", ""):gsub("_", "-") .. "=", {}, {}
-  for name, value in pairs(type(given) == "table" and given or { given }) do
-    if type(name) == "string" then
-      named[name] = value and (value == true and name or name .. "=" .. spell(value, key)) or nil
+  local name = key:gsub("^%-+", ""):gsub("_", "-")
+  if type(given) == "boolean" then
+    return { (given and "--" or "--without=") .. name }
+  end
+  local listed, named, words = {}, {}, {}
+  for index, value in pairs(type(given) == "table" and given or { given }) do
+    if type(index) == "number" then
+      listed[index] = value and ("--%s=%s"):format(name, spell(value, key)) or nil
+    elseif value == false then
+      named[tostring(index)] = name == "env" and "--unset=" .. index or nil
+    else
+      local text = value == true and "" or "=" .. spell(value, key)
+      named[tostring(index)] = ("--%s=%s%s"):format(name, index, text)
     end
   end
-  for _, value in ipairs(type(given) == "table" and given or { given }) do
-    words[#words + 1] = value and prefix .. spell(value, key) or nil
-  end
-  for _, name in ipairs(paths.sorted(named)) do
-    words[#words + 1] = prefix .. named[name]
+  for _, map in ipairs({ listed, named }) do
+    for _, index in ipairs(paths.sorted(map)) do
+      words[#words + 1] = map[index]
+    end
   end
   return words
 end

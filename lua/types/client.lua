@@ -20,7 +20,7 @@
 
 ---@class sbx.Client
 ---@field facts fun(self: sbx.Client): { name: string, cwd: string, project: string, command: string[] }
----@field last_code fun(self: sbx.Client): integer
+---@field last_code fun(self: sbx.Client, closing: boolean): integer
 ---@field ask fun(self: sbx.Client, words: string): integer?, string?, string? readable with the answer
 ---@field answer fun(self: sbx.Client): string?, string?, string?
 ---@field run fun(self: sbx.Client, command: sbx.ClientCommand): sbx.Result?, string?, string?

@@ -45,9 +45,9 @@ function Diff:sweep() end
 function Diff:mirror(live, progress) end
 
 ---Takes the selected changes back inside a running sandbox.
----@param view integer its root directory
+---@param sandbox sbx.Sandbox
 ---@return boolean? ok, string? err, string? code
-function Diff:revert(view) end
+function Diff:revert(sandbox) end
 
 ---@param node integer
 ---@return string name, integer after the first node that is not below it

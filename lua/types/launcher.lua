@@ -1,6 +1,7 @@
 ---@meta sbx.core.launcher
 
 ---@class sbx.core.launcher
+---@field dialect string
 ---@field adopt fun(): integer?, any the client's socket, and a descriptor that tells of its death
 ---@field receive fun(socket: integer): string?
 ---@field reply fun(socket: integer, words: string, fd?: integer): boolean?, string?, string?

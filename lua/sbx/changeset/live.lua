@@ -52,6 +52,8 @@ function M.look(directory, prepare)
     local free <close> = fs.lock(records.marker(directory))
     if free or not record.running or record.cache then
       return false
+    elseif (fs.stat(changeset:own("")) or {}).uid ~= require("sbx.user").uid then
+      problem.raise("the sandbox of %s is running, so only its own user can look at it", directory)
     elseif prepare then
       prepare(changeset)
     end

@@ -52,7 +52,10 @@ local function move(changeset, from, to, undo)
     -- Encrypted directories and project quotas refuse renames. The next try copies.
     changeset.record.copies = changeset.record.copies or code == "EXDEV" or nil
     pcall(M.recover, changeset) -- on a full disk this fails too, and the next `open` does it
-    if code == "ESTALE" then
+    if code == "EEXIST" then -- nothing has moved, and the next apply needs a record of its own
+      undo.open = nil
+      changeset:save()
+    elseif code == "ESTALE" then
       message = message:gsub(": [^:]*$", ": the host changed it just now")
     end
     problem.throw({ message = message, code = code })

@@ -34,25 +34,28 @@ function M.parse(recipe, words, index, strict)
     lenient = lenient or ancestor.takes_arguments == true and not strict
   end
   while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
-    local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$")
+    local name, text = words[index]:match("^(%-%-[^=]*)=(.*)$") ---@type string, string|false|nil
     name = name or words[index]
     if lenient and not spelled[name] then
       break
     end
+    if strict and name == "--without" then -- how sbx.settings says false
+      name, text = "--" .. tostring(text), false
+    end
     local option = spelled[name] or refuse(name, known, recipe)
-    local switched = text == "true" and (option.bare or not option.value)
-    if text and not option.value and not switched and text ~= "false" then
+    local is_switch = option.bare or not option.value
+    if text == "false" and is_switch then
+      text = false
+    elseif text and not option.value then
       problem.misuse("%s takes no value", name)
-    elseif not text and option.value and not option.bare then
+    elseif text == nil and not is_switch then
       index = index + 1
-      text = words[index] ~= "--" and words[index]
+      text = not (words[index] or "--"):find(strict and "^%-%-" or "^%-%-$") and words[index]
         or problem.misuse("%s needs a value: %s %s", name, name, option.value)
     end
-    local key, value = options.key(option), option.bare or text ~= "false"
-    if text and option.value and not switched then
-      value = options.read(option, text)
-    end
-    if option.many then
+    local key = options.key(option)
+    local value = text and options.read(option, text) or text == nil and (option.bare or true)
+    if option.many and value then
       args[key] = args[key] or {}
       table.insert(args[key], value)
     else
@@ -75,19 +78,6 @@ function M.parse_options(recipe, words, index)
     problem.misuse("unknown option '%s'; an option starts with --", args.command[1])
   end
   return args
-end
-
----@param recipe sbx.Recipe
----@param name string with "_" or "-"
----@return sbx.Option
-function M.named(recipe, name)
-  local word, known = "--" .. name:gsub("^%-+", ""):gsub("_", "-"), recipe:all_options()
-  for _, option in ipairs(known) do
-    if "--" .. option.name == word then
-      return option
-    end
-  end
-  return refuse(word, known, recipe)
 end
 
 return M

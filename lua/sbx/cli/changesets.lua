@@ -39,6 +39,12 @@ local function open(request, applied, looking)
     changeset = require("sbx.changeset.live").look(directory, show_progress)
       or Changeset.open(directory)
   end
+  local record = not changeset
+    and code == "EAGAIN"
+    and require("sbx.changeset.record").read(directory)
+  if record and record.running then
+    message = directory .. " is in use by a sandbox that is still running; end that first"
+  end
   problem.check(changeset, message, code)
   show_progress(changeset)
   return changeset

@@ -9,6 +9,7 @@ local M = {}
 
 ---@class sbx.Finish
 ---@field unstarted? boolean the command could not be run
+---@field failure? any what the `before` hook raised
 ---@field unasked? boolean keep the changes without a prompt
 ---@field terminal? sbx.Terminal
 ---@field exiting? boolean this process exits next, and need not reap its children
@@ -17,15 +18,14 @@ local M = {}
 ---@param how sbx.Finish
 ---@return integer? status nil if sbx failed, and has said why
 function M.conclude(session, how)
-  local launch, result, sound = session.launch, session.result, true
+  local launch, result, failure = session.launch, session.result, how.failure
   if session.recipe:has("after") and not how.unstarted then
-    local ok, failure = xpcall(session.call_hooks, problem.locate, session, "after", result)
-    if not ok then
-      ---@cast failure sbx.Problem
-      require("sbx.cli.say").failure(failure.message, failure.advice)
-      sound = false
-    end
+    failure = select(2, xpcall(session.call_hooks, problem.locate, session, "after", result))
   end
+  if failure then
+    require("sbx.cli.say").failure(tostring(failure.message or failure), failure.advice)
+  end
+  local sound = not failure
   launch.sandbox[how.exiting and "abandon" or "close"](launch.sandbox)
   if how.terminal and session.recipe:has("after") then
     local console = require("sbx.core.console")

@@ -70,8 +70,9 @@ local function close(session, code)
   return changeset and changeset.record.count or 0
 end
 
+---@param dialect? string the client's
 ---@return integer status
-function M.main()
+function M.main(dialect)
   local socket, client = core.adopt()
   local request = receive(problem.check(socket, client), client)
   ---@cast socket integer
@@ -79,6 +80,10 @@ function M.main()
   say.kept = {}
   local open = request
     and respond(socket, function()
+      problem.check(
+        dialect == core.dialect,
+        "SBX_PROGRAM and the library are of different versions"
+      )
       local recipe, args, cwd = choose(request --[[@as string[] ]])
       local box = launcher.describe(recipe, args, cwd)
       box.variables.PWD = box.variables.PWD or cwd

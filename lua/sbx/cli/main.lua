@@ -42,7 +42,7 @@ local function dispatch(words, statuses)
   elseif first == "--aws-credentials" then -- the credential_process of a sandbox with that broker
     return require("sbx.brokers.aws_client").main(words[2])
   elseif first == "--launcher" then -- for a program that embeds sbx
-    return require("sbx.cli.launcher").main()
+    return require("sbx.cli.launcher").main(words[2])
   elseif first == "--complete" then -- for the shells' completion scripts
     return require("sbx.cli.complete").main(table.move(words, 2, #words, 1, {}))
   end

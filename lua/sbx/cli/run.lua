@@ -132,7 +132,11 @@ function M.with_args(recipe, args, cwd, adjust)
   local session = { recipe = recipe, box = box, launch = launch, result = {} }
   if box.live then
     session = require("sbx.live.session").new(recipe, box, launch, description)
-    session:call_hooks("before", args)
+    local ok, failure = pcall(session.call_hooks, session, "before", args)
+    if not ok then
+      require("sbx.cli.ending").conclude(session, { failure = failure, unstarted = true })
+      return FAILED
+    end
   end
   if not job then
     begin(launch.sandbox)

@@ -57,8 +57,10 @@ end
 ---@param list any
 ---@param what string
 local function check_words(list, what)
-  for key, word in pairs(type(list) == "table" and list or { false }) do
-    if math.type(key) ~= "integer" or type(word) ~= "string" or word:find("\0", 1, true) then
+  list = type(list) == "table" and list or { false }
+  for key, word in pairs(list) do
+    local follows = key == 1 or math.type(key) == "integer" and list[key - 1] ~= nil
+    if not follows or type(word) ~= "string" or word:find("\0", 1, true) then
       problem.mistake("%s must be a list of strings, with no NUL in them", what)
     end
   end
@@ -134,7 +136,7 @@ end
 ---@param choice? sbx.Choice
 ---@return string[]? reply, string? err, string? code
 local function ask(live, verb, choice)
-  local last_code = client_of(live):last_code()
+  local last_code = client_of(live):last_code(verb == "close")
   choice = choice or {}
   problem.check_keys("the choice of changes", choice, { paths = "table", force = "boolean" })
   local chosen = choice.paths or {}
@@ -263,7 +265,7 @@ function M.open(recipe, options, wait)
     local own = key ~= "cwd" and require("sbx.settings").words(key, given) or {}
     table.move(own, 1, #own, #list + 1, list)
   end
-  check_words({ recipe, options.cwd, table.unpack(list) }, "the recipe and its options")
+  check_words({ recipe, options.cwd or ".", table.unpack(list) }, "the recipe and its options")
   local client, message, code =
     require("sbx.core.client").open({ recipe = recipe, cwd = options.cwd, options = list })
   if not client then

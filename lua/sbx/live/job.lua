@@ -42,6 +42,9 @@ end
 ---@param seconds? number
 ---@return sbx.JobEvent|false|nil event, string? err, string? code
 function Job:next(seconds)
+  if seconds and not math.type(seconds) then
+    problem.mistake("next takes a number of seconds")
+  end
   return self.handle:next(seconds and math.ceil(math.min(math.max(seconds, 0), 2e6) * 1000) or -1)
 end
 
@@ -91,6 +94,23 @@ function Job:close()
   self.handle:close()
 end
 Job.__close = Job.close
+
+---@param method function
+---@return function method with a caller's mistake placed in the caller's file
+local function located(method)
+  return require("sbx.core.anchor")(function(...)
+    local outcome = table.pack(pcall(method, ...))
+    if not outcome[1] then
+      local message = tostring(outcome[2]):gsub("^%?:[^ ]* ", "")
+      error((message:find("^[^:]*%.lua:%d+:") and "" or problem.culprit()) .. message, 0)
+    end
+    return table.unpack(outcome, 2, outcome.n)
+  end)
+end
+
+for _, name in ipairs({ "fd", "next", "wait", "write", "signal", "resize" }) do
+  Job[name] = located(Job[name])
+end
 
 ---@param handle sbx.ClientJob
 ---@return sbx.LiveJob

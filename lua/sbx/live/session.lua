@@ -11,6 +11,7 @@ local words = require("sbx.live.words")
 ---@field launch sbx.Launch
 ---@field description string
 ---@field result sbx.Outcome so far
+---@field in_hook? boolean
 local Session = {}
 Session.__index = Session
 
@@ -27,11 +28,8 @@ function Session:revert(changes)
       diff:select(node, false, true)
     end
   end
-  local view <close>, message, code = core.view(self.launch.sandbox)
-  problem.check(view or code == "ESRCH", message, code)
-  if view then
-    problem.check(diff:revert(view:fd()))
-  end
+  local reverted, message, code = diff:revert(self.launch.sandbox)
+  problem.check(reverted or code == "ESRCH", message, code)
   for _, node in ipairs(chosen) do
     diff:select(node, true, true)
   end
@@ -54,7 +52,7 @@ function Session:review(verb, choice)
     settles_index = index and changes.diff:selected(index) or false
     if verb == "discard" then
       self:revert(changes)
-    elseif verb ~= "undo" then
+    elseif verb ~= "undo" and not self.in_hook then -- a hook must see all, as it informs `review`
       require("sbx.review.verdicts").leave_out_discarded(changes, self.recipe, self.result)
     end
     remarks = verb == "changes" and require("sbx.review.summary").remarks(changes)
@@ -119,12 +117,19 @@ function Session:call_hooks(kind, argument)
         request[1] = "-1" -- a hook's commands are not the run's
         return problem.attempt(self.answer, self, request)
       end)
+      local code = self.result.code
+      self.in_hook = true
       local ok, failure = xpcall(ancestor[kind], problem.locate, sandbox, argument)
+      self.in_hook = nil
       io.stdout:flush()
+      local given = self.result.code
+      local is_status = given == code or math.type(given) == "integer" and given & 255 == given
+      self.result.code = is_status and given or code
       if not ok then
         problem.throw(failure)
-      elseif math.type(self.result.code or 0) ~= "integer" then
-        problem.raise("%s: result.code must stay a whole number", ancestor.file)
+      elseif not is_status then
+        local line = debug.getinfo(ancestor[kind], "S").linedefined
+        problem.raise("%s:%d: result.code must be from 0 to 255", ancestor.file, line)
       end
     end
   end

@@ -189,11 +189,13 @@ function Changes.of(changeset, undoing)
     { changeset = changeset, project = record.project, home = paths.resolve(user.home) }
   if undoing then
     local undo = record.undos[#record.undos]
-      or problem.raise(
-        "%s has no apply to undo; one is kept for %d days",
-        changeset:name(),
-        transfer.UNDO_DAYS
-      )
+      or problem.throw({
+        message = ("%s has no apply to undo; one is kept for %d days"):format(
+          changeset:name(),
+          transfer.UNDO_DAYS
+        ),
+        code = "ENOENT",
+      })
     changes.undoing = undo.id
   end
   setmetatable(changes, Changes):refresh()
@@ -230,7 +232,8 @@ function Changes:select(chosen, strict)
     if node and self.diff:total(node) > 0 then
       self.diff:select(self:unit(node), true)
     elseif strict then
-      problem.raise("%s has no change at %s", self.changeset:name(), path)
+      local message = ("%s has no change at %s"):format(self.changeset:name(), path)
+      problem.throw({ message = message, code = "ENOENT" })
     end
   end
 end
