@@ -180,9 +180,12 @@ World.each_user("the changes of a live sandbox", function(w)
   it("are copied, so that a process still writing never reaches the host", function()
     local out = lua([[
       sh(box, "(while :; do echo line; mkdir -p t/a/b; rm -r t; done >log 2>&1 &); until [ -s log ]; do :; done")
-      for _ = 1, 5 do assert(box:apply({ paths = { "log" } })) end
-      local size = #io.open("log"):read("a")
-      sh(box, "until [ $(wc -c <log) -gt " .. size .. " ]; do :; done")
+      local size
+      for _ = 1, 5 do
+        assert(box:apply({ paths = { "log" } }))
+        size = #io.open("log"):read("a")
+        sh(box, "until [ $(wc -c <log) -gt " .. size .. " ]; do :; done")
+      end
       local change = box:changes({ paths = { "log" } })[1]
       print(size > 0, #io.open("log"):read("a") == size, change.kind, change.conflict)]])
     assert.equal("true\ttrue\tmodified\tnil\n", out)

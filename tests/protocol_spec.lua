@@ -2,8 +2,9 @@ local World = require("tests.support.world")
 
 -- A client in Python, whose `ask` returns a reply and keeps the events that came before it.
 local CLIENT = [[
-import json, os, subprocess
+import atexit, json, os, subprocess
 server = subprocess.Popen(["sbx", "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+atexit.register(lambda: server.stdin.close() or server.wait())
 events = []
 def send(line): server.stdin.write(line + b"\n"); server.stdin.flush()
 def receive(): return json.loads(server.stdout.readline().decode("utf-8"))

@@ -51,6 +51,12 @@ const char *sbx_check_text(lua_State *L, int index);
 /* Raises unless the value is a table with no key but those in KNOWN, which ends with NULL. */
 void sbx_check_keys(lua_State *L, int index, const char *what, const char *const *known);
 
+/* The value at INDEX. A mistake calls it WHAT. */
+const char *sbx_text_at(lua_State *L, int index, const char *what);
+lua_Integer sbx_integer_at(lua_State *L, int index, const char *what);
+bool sbx_flag_at(lua_State *L, int index, const char *what);
+int sbx_choice_at(lua_State *L, int index, const char *what, const char *const *choices);
+
 /* Fields of the table at INDEX. A string lasts as long as the table does. */
 const char *sbx_text_field(lua_State *L, int index, const char *key);
 lua_Integer sbx_integer_field(lua_State *L, int index, const char *key, lua_Integer absent);

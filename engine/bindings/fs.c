@@ -64,8 +64,11 @@ static int fs_rights(lua_State *L)
 {
     const char *path = sbx_check_text(L, 1);
     int rights = 0;
+    if (faccessat(AT_FDCWD, path, R_OK | X_OK, AT_EACCESS) == 0) /* as for most directories */
+        rights = R_OK | X_OK;
     for (int right = X_OK; right <= R_OK; right <<= 1)
-        rights |= faccessat(AT_FDCWD, path, right, AT_EACCESS) == 0 ? right : 0;
+        rights |=
+            !(rights & right) && faccessat(AT_FDCWD, path, right, AT_EACCESS) == 0 ? right : 0;
     lua_pushinteger(L, rights);
     return 1;
 }
@@ -212,52 +215,18 @@ static int fs_now(lua_State *L)
     return 1;
 }
 
-/* These two only cut strings, but a start calls them a thousand times. */
-static size_t parent_length(const char *path, size_t length)
-{
-    const char *slash = length > 1 ? memrchr(path, '/', length) : NULL;
-    return !slash ? 0 : slash == path ? 1 : (size_t)(slash - path);
-}
-
-static int fs_parent(lua_State *L)
-{
-    size_t length;
-    const char *path = luaL_checklstring(L, 1, &length);
-    length = parent_length(path, length);
-    if (length)
-        lua_pushlstring(L, path, length);
-    else
-        lua_pushnil(L);
-    return 1;
-}
-
-static int fs_nearest(lua_State *L)
-{
-    size_t length;
-    const char *path = luaL_optlstring(L, 2, "", &length);
-    luaL_checktype(L, 1, LUA_TTABLE);
-    for (; length; length = parent_length(path, length), lua_pop(L, 2)) {
-        lua_pushlstring(L, path, length);
-        lua_pushvalue(L, -1);
-        if (lua_rawget(L, 1) != LUA_TNIL) {
-            lua_insert(L, -2);
-            return 2;
-        }
-    }
-    lua_pushnil(L);
-    return 1;
-}
-
 int luaopen_sbx_core_fs(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "fd", handle_fd }, { "close", handle_close }, { 0 } };
     static const luaL_Reg functions[] = {
-        { "stat", fs_stat },       { "parent", fs_parent }, { "nearest", fs_nearest },
-        { "rights", fs_rights },   { "list", fs_list },     { "readlink", fs_readlink },
-        { "glob", fs_glob },       { "mkdir", fs_mkdir },   { "rename", fs_rename },
-        { "symlink", fs_symlink }, { "chmod", fs_chmod },   { "remove_tree", fs_remove_tree },
-        { "read", fs_read },       { "write", fs_write },   { "lock", fs_lock },
-        { "now", fs_now },         { "chown", fs_chown },   { 0 }
+        { "stat", fs_stat },     { "rights", fs_rights },
+        { "list", fs_list },     { "readlink", fs_readlink },
+        { "glob", fs_glob },     { "mkdir", fs_mkdir },
+        { "rename", fs_rename }, { "symlink", fs_symlink },
+        { "chmod", fs_chmod },   { "remove_tree", fs_remove_tree },
+        { "read", fs_read },     { "write", fs_write },
+        { "lock", fs_lock },     { "now", fs_now },
+        { "chown", fs_chown },   { 0 }
     };
     sbx_define_class(L, HANDLE, methods);
     luaL_newlib(L, functions);

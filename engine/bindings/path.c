@@ -41,6 +41,41 @@ static int path_within(lua_State *L)
     return 1;
 }
 
+static size_t parent_length(const char *path, size_t length)
+{
+    const char *slash = length > 1 ? memrchr(path, '/', length) : NULL;
+    return !slash ? 0 : slash == path ? 1 : (size_t)(slash - path);
+}
+
+static int path_parent(lua_State *L)
+{
+    size_t length;
+    const char *path = luaL_checklstring(L, 1, &length);
+    length = parent_length(path, length);
+    if (length)
+        lua_pushlstring(L, path, length);
+    else
+        lua_pushnil(L);
+    return 1;
+}
+
+static int path_nearest(lua_State *L)
+{
+    size_t length;
+    const char *path = luaL_optlstring(L, 2, "", &length);
+    luaL_checktype(L, 1, LUA_TTABLE);
+    for (; length; length = parent_length(path, length), lua_pop(L, 2)) {
+        lua_pushlstring(L, path, length);
+        lua_pushvalue(L, -1);
+        if (lua_rawget(L, 1) != LUA_TNIL) {
+            lua_insert(L, -2);
+            return 2;
+        }
+    }
+    lua_pushnil(L);
+    return 1;
+}
+
 /* One call to the kernel in place of one for each name. */
 static int path_is_real(lua_State *L)
 {
@@ -60,6 +95,8 @@ int luaopen_sbx_core_path(lua_State *L)
 {
     static const luaL_Reg functions[] = { { "join", path_join },
                                           { "name", path_name },
+                                          { "parent", path_parent },
+                                          { "nearest", path_nearest },
                                           { "within", path_within },
                                           { "is_real", path_is_real },
                                           { 0 } };

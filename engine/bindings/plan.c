@@ -1,6 +1,8 @@
 #include "bindings/plan.h"
 
 #include <limits.h>
+#include <stddef.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -19,47 +21,87 @@ static int64_t flag_fields(lua_State *L, int index, const struct named_flag *fla
     return set;
 }
 
+static const char *const OPS[] = { "directory", "file", "symlink", "whiteout", "bind",
+                                   "tmpfs",     "proc", "devpts",  "overlay",  NULL };
+
+struct step_key {
+    const char *key;
+    enum {
+        OP,
+        TEXT,
+        NUMBER,
+        FLAG
+    } kind;
+    size_t place; /* its offset in a step, or its flag */
+};
+
+#define MEMBER(name, kind)                                                                         \
+    {                                                                                              \
+#name, kind, offsetof(struct sbx_step, name)                                               \
+    }
+
+static const struct step_key STEP_KEYS[] = {
+    MEMBER(op, OP),
+    MEMBER(target, TEXT),
+    MEMBER(source, TEXT),
+    MEMBER(text, TEXT),
+    MEMBER(patch, TEXT),
+    MEMBER(upper, TEXT),
+    MEMBER(work, TEXT),
+    MEMBER(mode, NUMBER),
+    MEMBER(uid, NUMBER),
+    MEMBER(gid, NUMBER),
+    MEMBER(mtime, NUMBER),
+    MEMBER(held, NUMBER),
+    { "read_only", FLAG, SBX_READ_ONLY },
+    { "devices", FLAG, SBX_DEVICES },
+    { "no_exec", FLAG, SBX_NO_EXEC },
+    { "optional", FLAG, SBX_OPTIONAL },
+    { "fallback", FLAG, SBX_FALLBACK },
+    { "volatile", FLAG, SBX_VOLATILE },
+    { "writable", FLAG, SBX_WRITABLE },
+    { "lasting", FLAG, SBX_LASTING },
+    { "fuse_lower", FLAG, SBX_FUSE_LOWER },
+    { "fuse_whole", FLAG, SBX_FUSE_WHOLE },
+    { "squash", FLAG, SBX_SQUASH },
+};
+
+/* The key and its value are on top of the stack. */
+static void read_step_key(lua_State *L, struct sbx_step *step)
+{
+    const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+    const struct step_key *it = STEP_KEYS;
+    while (it < STEP_KEYS + SBX_COUNT(STEP_KEYS) &&
+           (it->key[0] != key[0] || strcmp(it->key, key) != 0))
+        it++;
+    if (it == STEP_KEYS + SBX_COUNT(STEP_KEYS))
+        luaL_error(L, "unknown key '%s' in a step", luaL_tolstring(L, -2, NULL));
+    else if (it->kind == OP)
+        step->op = sbx_choice_at(L, -1, key, OPS);
+    else if (it->kind == TEXT)
+        *(const char **)((char *)step + it->place) = sbx_text_at(L, -1, key);
+    else if (it->kind == NUMBER)
+        *(int64_t *)((char *)step + it->place) = sbx_integer_at(L, -1, key);
+    else if (sbx_flag_at(L, -1, key))
+        step->flags |= (int64_t)it->place;
+}
+
+/* A step has few of the keys that it may, so this goes through those that it has. */
 static struct sbx_step check_step(lua_State *L)
 {
-    static const char *const keys[] = { "op",         "target",   "source",    "mode",
-                                        "text",       "mtime",    "patch",     "upper",
-                                        "work",       "uid",      "gid",       "devices",
-                                        "optional",   "fallback", "read_only", "no_exec",
-                                        "volatile",   "writable", "lasting",   "fuse_lower",
-                                        "fuse_whole", "squash",   "held",      NULL };
-    static const char *const ops[] = { "directory", "file", "symlink", "whiteout", "bind",
-                                       "tmpfs",     "proc", "devpts",  "overlay",  NULL };
-    static const struct named_flag flags[] = {
-        { "read_only", SBX_READ_ONLY },   { "devices", SBX_DEVICES },
-        { "no_exec", SBX_NO_EXEC },       { "optional", SBX_OPTIONAL },
-        { "fallback", SBX_FALLBACK },     { "volatile", SBX_VOLATILE },
-        { "writable", SBX_WRITABLE },     { "lasting", SBX_LASTING },
-        { "fuse_lower", SBX_FUSE_LOWER }, { "fuse_whole", SBX_FUSE_WHOLE },
-        { "squash", SBX_SQUASH },         { 0 }
-    };
-    sbx_check_keys(L, -1, "a step", keys);
-    struct sbx_step step = {
-        .op = sbx_choice_field(L, -1, "op", ops),
-        .flags = flag_fields(L, -1, flags),
-        .target = sbx_text_field(L, -1, "target"),
-        .source = sbx_text_field(L, -1, "source"),
-        .text = sbx_text_field(L, -1, "text"),
-        .patch = sbx_text_field(L, -1, "patch"),
-        .upper = sbx_text_field(L, -1, "upper"),
-        .work = sbx_text_field(L, -1, "work"),
-        .mode = sbx_integer_field(L, -1, "mode", -1),
-        .uid = sbx_integer_field(L, -1, "uid", -1),
-        .gid = sbx_integer_field(L, -1, "gid", -1),
-        .mtime = sbx_integer_field(L, -1, "mtime", -1),
-        .held = sbx_integer_field(L, -1, "held", 0) - 1,
-    };
+    struct sbx_step step = { .mode = -1, .uid = -1, .gid = -1, .mtime = -1 };
+    if (!lua_istable(L, -1))
+        luaL_error(L, "a step must be a table, not a %s", luaL_typename(L, -1));
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        read_step_key(L, &step);
+    step.held--;
     if (!step.target)
-        luaL_error(L, "a %s step needs a target", ops[step.op]);
+        luaL_error(L, "a %s step needs a target", OPS[step.op]);
     else if (!step.source &&
              (step.op == SBX_BIND
                   ? step.held < 0
                   : step.op == SBX_OVERLAY && (step.flags & (SBX_FALLBACK | SBX_FUSE_LOWER))))
-        luaL_error(L, "the %s step for %s needs a source", ops[step.op], step.target);
+        luaL_error(L, "the %s step for %s needs a source", OPS[step.op], step.target);
     else if (step.op == SBX_OVERLAY && step.target[0] != '/')
         luaL_error(L, "an overlay needs an absolute target, not %s", step.target);
     return step;

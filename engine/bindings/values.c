@@ -51,7 +51,7 @@ const char *sbx_type_name(mode_t mode)
     }
 }
 
-static const char *text_at(lua_State *L, int index, const char *what)
+const char *sbx_text_at(lua_State *L, int index, const char *what)
 {
     size_t size = 0;
     const char *text = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &size) : NULL;
@@ -64,7 +64,7 @@ static const char *text_at(lua_State *L, int index, const char *what)
 
 const char *sbx_check_text(lua_State *L, int index)
 {
-    return text_at(L, index, "the argument");
+    return sbx_text_at(L, index, "the argument");
 }
 
 static int position(const char *word, const char *const *words)
@@ -95,37 +95,51 @@ static int push_field(lua_State *L, int index, const char *key)
 
 const char *sbx_text_field(lua_State *L, int index, const char *key)
 {
-    const char *text = push_field(L, index, key) == LUA_TNIL ? NULL : text_at(L, -1, key);
+    const char *text = push_field(L, index, key) == LUA_TNIL ? NULL : sbx_text_at(L, -1, key);
     lua_pop(L, 1);
     return text;
 }
 
+lua_Integer sbx_integer_at(lua_State *L, int index, const char *what)
+{
+    int whole;
+    lua_Integer value = lua_tointegerx(L, index, &whole);
+    return whole ? value : luaL_error(L, "%s must be a whole number", what);
+}
+
+bool sbx_flag_at(lua_State *L, int index, const char *what)
+{
+    if (!lua_isboolean(L, index))
+        luaL_error(L, "%s must be true or false", what);
+    return lua_toboolean(L, index);
+}
+
+int sbx_choice_at(lua_State *L, int index, const char *what, const char *const *choices)
+{
+    const char *word = sbx_text_at(L, index, what);
+    int choice = position(word, choices);
+    return choice >= 0 ? choice : luaL_error(L, "unknown %s '%s'", what, word);
+}
+
 lua_Integer sbx_integer_field(lua_State *L, int index, const char *key, lua_Integer absent)
 {
-    int whole = true;
-    lua_Integer value =
-        push_field(L, index, key) == LUA_TNIL ? absent : lua_tointegerx(L, -1, &whole);
-    if (!whole)
-        luaL_error(L, "%s must be a whole number", key);
+    lua_Integer value = push_field(L, index, key) == LUA_TNIL ? absent : sbx_integer_at(L, -1, key);
     lua_pop(L, 1);
     return value;
 }
 
 bool sbx_flag_field(lua_State *L, int index, const char *key)
 {
-    int type = push_field(L, index, key);
-    if (type != LUA_TNIL && type != LUA_TBOOLEAN)
-        luaL_error(L, "%s must be true or false", key);
-    bool value = lua_toboolean(L, -1);
+    bool value = push_field(L, index, key) != LUA_TNIL && sbx_flag_at(L, -1, key);
     lua_pop(L, 1);
     return value;
 }
 
 int sbx_choice_field(lua_State *L, int index, const char *key, const char *const *choices)
 {
-    const char *word = sbx_text_field(L, index, key);
-    int choice = word ? position(word, choices) : 0;
-    return choice >= 0 ? choice : luaL_error(L, "unknown %s '%s'", key, word);
+    int choice = push_field(L, index, key) == LUA_TNIL ? 0 : sbx_choice_at(L, -1, key, choices);
+    lua_pop(L, 1);
+    return choice;
 }
 
 lua_Integer sbx_list_field(lua_State *L, int index, const char *key)
@@ -147,7 +161,7 @@ struct sbx_strings sbx_strings_field(lua_State *L, int index, const char *key)
     list.items = lua_newuserdatauv(L, ((size_t)list.count + 1) * sizeof *list.items, 0);
     for (int64_t i = 0; i < list.count; i++) {
         lua_rawgeti(L, -2, i + 1);
-        list.items[i] = text_at(L, -1, key);
+        list.items[i] = sbx_text_at(L, -1, key);
         lua_pop(L, 1);
     }
     list.items[list.count] = NULL;

@@ -17,7 +17,7 @@ enum sbx_op {
     SBX_DIRECTORY, /* made if absent; takes the xattrs of `source`, if given */
     SBX_FILE,      /* holds `text`, or the bytes and xattrs of `source` */
     SBX_SYMLINK,   /* points to `text` */
-    SBX_WHITEOUT,  /* in an overlay's patch, hides the host's entry of this name */
+    SBX_WHITEOUT,  /* in a directory of a patch, hides the names that `text` joins with "/" */
     SBX_BIND,      /* `source`, with the mounts below it; or the mount that is `held` */
     SBX_TMPFS,
     SBX_PROC, /* with SBX_FALLBACK, the host's if the kernel refuses a new one */

@@ -15,6 +15,7 @@
 #include "files/contents.h"
 #include "files/xattrs.h"
 #include "sandbox/fuse.h"
+#include "sandbox/leaves.h"
 #include "sandbox/mounts.h"
 #include "sandbox/overlay.h"
 #include "sandbox/wire.h"
@@ -103,6 +104,10 @@ static int make_file(const struct sbx_view *view, const struct sbx_step *step,
 {
     struct stat st = { 0 };
     sbx_autoclose int source = -1;
+    if (!step->source && !step->text && step->uid < 0 && step->gid < 0) /* as a mount point is */
+        return mknodat(place->dir, place->name, S_IFREG | mode_or(step, 0644), 0) < 0
+                   ? -1
+                   : set_mtime(place, step->mtime);
     if (step->source) {
         source = sbx_open(view->scratch, step->source, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
         if (source < 0 || fstat(source, &st) < 0)
@@ -125,6 +130,26 @@ static int make_symlink(const struct sbx_step *step, const struct place *place)
                                    AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     return set_mtime(place, step->mtime);
+}
+
+/* Another name for the first is quicker to make than another file. */
+static int make_whiteouts(const struct sbx_step *step, const struct place *place)
+{
+    char names[2][NAME_MAX + 1] = { "" };
+    sbx_autoclose int dir = sbx_open(place->dir, place->name, O_PATH | O_DIRECTORY, 0);
+    for (const char *next = step->text ? step->text : ""; dir >= 0 && *next; next += *next == '/') {
+        size_t size = strcspn(next, "/");
+        char *name = names[names[0][0] != '\0'];
+        errno = ENAMETOOLONG;
+        if (size > NAME_MAX)
+            return -1;
+        *(char *)mempcpy(name, next, size) = '\0';
+        next += size;
+        if ((name == names[0] ? mknodat(dir, name, S_IFCHR, 0)
+                              : linkat(dir, names[0], dir, name, 0)) < 0)
+            return -1;
+    }
+    return dir < 0 ? -1 : 0;
 }
 
 static int clone_source(const struct sbx_view *view, const struct sbx_step *step, int64_t flags)
@@ -258,7 +283,7 @@ static int run_step(const struct sbx_view *view, const struct sbx_step *step, in
     case SBX_SYMLINK:
         return make_symlink(step, place);
     case SBX_WHITEOUT:
-        return mknodat(place->dir, place->name, S_IFCHR, 0);
+        return make_whiteouts(step, place);
     case SBX_OVERLAY:
         errno = -overlay;
         if (overlay < 0 && (step->flags & SBX_FALLBACK)) {
@@ -319,10 +344,11 @@ static int run_plan(struct sbx_view *view, const struct sbx_plan *plan, struct s
     int *overlays = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (overlays == MAP_FAILED || fchdir(view->descriptors) < 0)
         return sbx_fail(err, errno, "prepare the overlays");
+    sbx_overlays_mount_leaves(view->scratch, plan, overlays);
     /* Last to first: the kernel objects to an upper layer inside one that is already in use. */
     for (int64_t i = plan->step_count - 1; i >= 0; i--) {
         view->failed_step = (int)i;
-        if (plan->steps[i].op == SBX_OVERLAY)
+        if (plan->steps[i].op == SBX_OVERLAY && overlays[i] < 0)
             overlays[i] = new_overlay(view, plan, &plan->steps[i]);
     }
     int result = run_steps(view, plan, overlays, err);

@@ -8,7 +8,7 @@ local M = {}
 local MAX_LINKS = 40
 
 M.join, M.name, M.within = core.join, core.name, core.within
-M.parent, M.nearest = fs.parent, fs.nearest
+M.parent, M.nearest = core.parent, core.nearest
 
 ---The rest of `path` below `directory`, from its slash on: "" for the directory itself.
 ---@param path string

@@ -19,11 +19,12 @@ end
 M.writes_through = writes_through
 
 ---@param box sbx.Box
+---@param shown table<string, sbx.Rule> the rules that do not hide
 ---@param path string
 ---@param rule sbx.Rule
 ---@param is_ours? boolean a directory of sbx's, which must exist before it can be protected
 ---@return string real
-local function guard(box, path, rule, is_ours)
+local function guard(box, shown, path, rule, is_ours)
   local real, links = paths.resolve(path)
   box.protected[#box.protected + 1] = real
   for link in pairs(links) do
@@ -32,9 +33,8 @@ local function guard(box, path, rule, is_ours)
       box.rules[link] = { kind = "pin" }
     end
   end
-  for other, given in pairs(box.rules) do
-    local exposes = given.kind == "bind" and not given.read_only
-      or rule.kind == "hide" and given.kind ~= "hide"
+  for other, given in pairs(shown) do
+    local exposes = rule.kind == "hide" or given.kind == "bind" and not given.read_only
     if exposes and paths.within(other, real) then
       local verb = rule.kind == "hide" and "see" or "change"
       problem.raise("no sandbox may %s %s, which belongs to sbx itself", verb, other)
@@ -55,14 +55,20 @@ end
 ---@param box sbx.Box
 ---@param recipe sbx.Recipe
 function M.add(box, recipe)
-  guard(box, user.store, { kind = "hide" }, true)
-  if fs.stat(user.spare_store) then
-    guard(box, user.spare_store, { kind = "hide" })
+  local shown = {}
+  for path, rule in pairs(box.rules) do
+    if rule.kind ~= "hide" then
+      shown[path] = rule
+    end
   end
-  guard(box, user.config, { kind = "pin", read_only = true }, true)
+  guard(box, shown, user.store, { kind = "hide" }, true)
+  if fs.stat(user.spare_store) then
+    guard(box, shown, user.spare_store, { kind = "hide" })
+  end
+  guard(box, shown, user.config, { kind = "pin", read_only = true }, true)
   for _, ancestor in ipairs(recipe:lineage()) do
     if ancestor.file then
-      guard(box, ancestor.file, { kind = "pin", read_only = true })
+      guard(box, shown, ancestor.file, { kind = "pin", read_only = true })
     end
   end
   local rule, at = paths.nearest(box.rules, box.cwd)

@@ -34,15 +34,4 @@
 ---@field lock fun(path: string): sbx.Handle?, string?, string? fails with EAGAIN if it is held
 local fs = {}
 
----@param path string
----@return string? parent nil for "/"
-function fs.parent(path) end
-
----The value that `map` has for `path` or else for its nearest ancestor, and that key.
----@generic T
----@param map table<string, T>
----@param path string?
----@return T?, string?
-function fs.nearest(map, path) end
-
 return fs

@@ -32,6 +32,7 @@ local FORMAT, PORTABLE_FORMAT = 1, 2
 ---@field copies? boolean renaming out of it has failed although it is on the same filesystem
 ---@field portable? boolean it has the second format
 ---@field away? string where the running layer is; see sbx.changeset.away
+---@field recipe? string of the latest run
 ---@field cache? boolean a cache layer, which no command picks by default
 
 local FIELDS = {

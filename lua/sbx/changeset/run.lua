@@ -47,6 +47,7 @@ function M.begin(box, keeping)
       box.layer.held = #box.held
     end
     problem.check(not box.as_root or fs.write(changeset:own("as-root"), ""))
+    changeset.record.recipe = box.recipe
     save_index(changeset, project)
   end)
   if not ok then

@@ -211,6 +211,7 @@ local function row_of(listed)
   if record then
     row.changes, row.bytes, row.undoable = record.count, record.bytes, #record.undos > 0
     row.project, row.command, row.cache = record.project, record.command, record.cache
+    row.recipe = type(record.recipe) == "string" and record.recipe or nil
     row.time = record.since // 1000000000
   end
   return row

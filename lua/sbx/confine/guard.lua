@@ -41,12 +41,15 @@ end
 ---@param said string[]
 ---@return table<string, fun()>
 local function reactions(box, sandbox, said)
-  local found = {}
+  local found, is_hosts = {}, {}
   for path, rule in pairs(box.rules) do
     local covered = rule.kind == "pin" and rule.read_only
       or rule.kind == "hide" and not rule.optional
-    local above = covered and box:rule_above(path)
-    if above and above.kind == "bind" and fs.stat(paths.parent(path) or "/") then
+    local parent = covered and paths.parent(path)
+    if parent and is_hosts[parent] == nil then
+      is_hosts[parent] = (box:rule_above(path) or {}).kind == "bind" and fs.stat(parent) ~= nil
+    end
+    if is_hosts[parent] then
       found[path] = function()
         restore(sandbox, path, rule)
       end

@@ -6,26 +6,31 @@ local user = require("sbx.user")
 
 local M = {}
 
-local FILES = [[
-  .gnupg .pki .cert .minisign .local/share/pki .config/sops .config/age
-  .aws .kube .azure .oci .pulumi .terraform.d .terraformrc .vault-token .boto .s3cmd .passwd-s3fs
-  .config/gcloud .config/doctl .config/rclone .config/helm
-  .git-credentials .git-credential-cache .netrc .docker .config/gh .config/hub .config/glab-cli
-  .config/git/credentials .config/containers/auth.json
-  .npmrc .yarnrc.yml .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials
-  .m2/settings.xml .gradle/gradle.properties .cache/huggingface/token
-  .cache/huggingface/stored_tokens .claude.json.backup
-  .password-store .1password .config/op .config/Bitwarden .local/share/keyrings
-  .local/share/kwalletd
-  .mozilla .thunderbird .var snap Mail .mutt .msmtprc .config/mozilla .config/google-chrome
-  .config/chromium .config/BraveSoftware .config/microsoft-edge .config/vivaldi .config/opera
-  .config/Slack .config/discord .config/Signal
-  .bash_history .zsh_history .python_history .psql_history .mysql_history .node_repl_history
-  .local/share/fish/fish_history .viminfo .env .envrc .pgpass .my.cnf .Xauthority
-  .mcp-auth .claude .claude.json .codex .copilot .gemini .qwen .pi/agent/auth.json .aider.conf.yml
-  .aider/oauth-keys.env .config/cursor .config/goose .config/crush .local/share/opencode
-  .local/share/amp .local/share/crush
-]]
+---Names, by their directory in the home.
+local FILES = {
+  [""] = [[.gnupg .pki .cert .minisign .aws .kube .azure .oci .pulumi .terraform.d
+    .terraformrc .vault-token .boto .s3cmd .passwd-s3fs .git-credentials
+    .git-credential-cache .netrc .docker .npmrc .yarnrc.yml .pypirc
+    .claude.json.backup .password-store .1password .mozilla .thunderbird .var snap
+    Mail .mutt .msmtprc .bash_history .zsh_history .python_history .psql_history
+    .mysql_history .node_repl_history .viminfo .env .envrc .pgpass .my.cnf
+    .Xauthority .mcp-auth .claude .claude.json .codex .copilot .gemini .qwen
+    .aider.conf.yml]],
+  [".aider"] = "oauth-keys.env",
+  [".cache/huggingface"] = "token stored_tokens",
+  [".cargo"] = "credentials credentials.toml",
+  [".config"] = [[sops age gcloud doctl rclone helm gh hub glab-cli op Bitwarden mozilla
+    google-chrome chromium BraveSoftware microsoft-edge vivaldi opera Slack discord
+    Signal cursor goose crush]],
+  [".config/containers"] = "auth.json",
+  [".config/git"] = "credentials",
+  [".gem"] = "credentials",
+  [".gradle"] = "gradle.properties",
+  [".local/share"] = "pki keyrings kwalletd opencode amp crush",
+  [".local/share/fish"] = "fish_history",
+  [".m2"] = "settings.xml",
+  [".pi/agent"] = "auth.json",
+}
 
 ---Wherever these point is hidden too.
 local POINTERS =
@@ -189,24 +194,27 @@ end
 
 ---@param box sbx.Box
 function M.hide(box)
-  -- Most of these are absent, which one look at each directory shows.
-  local listings, is_moved = {}, user.has_moved_directories
-  for file in FILES:gmatch("%S+") do
-    local folder, name = file:match("^(.-)/?([^/]+)$")
-    local listing = listings[folder]
-    if not listing then
-      local real = box:resolve("~/" .. folder)
-      listing = { real = real, names = fs.list(real) or {} }
-      listings[folder] = listing
+  local in_home, rules = fs.list(box.home), box.rules
+  for folder, names in pairs(FILES) do
+    -- Most of these are absent, which one look at each directory shows.
+    local is_there = folder ~= "" and (not in_home or in_home[folder:match("[^/]+")])
+    local real = is_there and box:resolve("~/" .. folder)
+      or folder == "" and box.home
+      or paths.join(box.home, folder)
+    local present = folder == "" and in_home or is_there and fs.list(real) or {}
+    local prefix = paths.join(real, "")
+    for name in names:gmatch("%S+") do
+      if present[name] then
+        hide_with_links(box, prefix .. name)
+      else
+        rules[prefix .. name] = HIDDEN
+      end
     end
-    if listing.names[name] then
-      hide_with_links(box, paths.join(listing.real, name))
-    else
-      box.rules[paths.join(listing.real, name)] = HIDDEN
-    end
-    local moved = is_moved and user.relocate("~/" .. file)
-    if moved and moved:sub(1, 1) == "/" then
-      hide_with_links(box, moved)
+    for name in (user.has_moved_directories and names or ""):gmatch("%S+") do
+      local moved = user.relocate(("~/%s/%s"):format(folder, name))
+      if moved:sub(1, 1) == "/" then
+        hide_with_links(box, moved)
+      end
     end
   end
   for variable, file in POINTERS:gmatch("([%u_]+)(%S*)") do

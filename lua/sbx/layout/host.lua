@@ -15,6 +15,7 @@ local M = {}
 ---@field branches table<string, table<string, true>> for a directory with mounts below it, the
 ---names that lead to them
 ---@field by_device table<integer, sbx.Mount[]>
+---@field has_aliases boolean some filesystem is mounted twice
 ---@field uid integer
 ---@field gid integer
 ---@field privileged boolean
@@ -48,6 +49,7 @@ function M.new(host)
   host.at, host.branches, host.by_device = {}, {}, {}
   for _, entry in ipairs(host.mounts) do
     host.at[entry.target] = entry
+    host.has_aliases = host.has_aliases or host.by_device[entry.device] ~= nil
     host.by_device[entry.device] = host.by_device[entry.device] or {}
     table.insert(host.by_device[entry.device], entry)
     M.add_branch(host.branches, entry.target)

@@ -223,11 +223,10 @@ end
 PLACE.proc, PLACE.devpts = PLACE.tmpfs, PLACE.tmpfs
 
 function PLACE.hide(layout, above, path, rule)
-  local inhabited = layout.inhabited[path]
   if rule.mode and layout.host.stat(path) then
     PLACE.tmpfs(layout, above, path, { kind = "tmpfs", mode = rule.mode })
-  elseif above.kind == "overlay" and not inhabited then
-    above:put_whiteout(path)
+  elseif above.kind == "overlay" and not layout.inhabited[path] then
+    above:put_whiteouts(paths.parent(path) --[[@as string]], { path })
   elseif above.kind ~= "fresh" and (above.kind == "overlay" or layout.host.stat(path)) then
     if not rule.optional then
       layout:pin_parents(above, path)
@@ -299,13 +298,15 @@ end
 ---@param layout sbx.Layout
 ---@param rules table<string, sbx.Rule>
 local function adopt_rules(layout, rules)
+  local host, hidden, adopted = layout.host, layout.hidden, layout.rules
   for path, rule in pairs(rules) do
-    layout.rules[path] = rule
+    adopted[path] = rule
     if rule.kind == "hide" then
-      layout.hidden[#layout.hidden + 1] = path
-      for _, alias in ipairs(layout.host:aliases(path)) do
-        layout.hidden[#layout.hidden + 1] = alias
-        layout.rules[alias] = rules[alias] or rule
+      hidden[#hidden + 1] = path
+      if host.has_aliases then
+        for _, alias in ipairs(host:aliases(path)) do
+          hidden[#hidden + 1], adopted[alias] = alias, rules[alias] or rule
+        end
       end
     elseif
       MOUNTED[rule.kind]
@@ -334,6 +335,55 @@ local function meets_other_owners(host, places)
   return false
 end
 
+---@param layout sbx.Layout
+---@param directory string
+---@param entries string[] paths in it that are to be absent
+local function hide_entries(layout, directory, entries)
+  local zone = paths.nearest(layout.zones, directory)
+  if zone and zone.kind == "overlay" then
+    return zone:put_whiteouts(directory, entries)
+  end
+  table.sort(entries)
+  for _, path in ipairs(zone and entries or {}) do
+    PLACE.hide(layout, paths.nearest(layout.zones, directory), path, layout.rules[path])
+  end
+end
+
+---Carries out the rules, each after those above it. Most rules only hide an entry, and those are
+---taken a directory at a time, under its path with a slash at the end.
+---@param layout sbx.Layout
+---@return table<string, true> absent the paths at and below which there is nothing
+local function place_rules(layout)
+  local order, absent, hidden_in = {}, {}, {}
+  local inhabited, parent_of = layout.inhabited, paths.parent
+  for path, rule in pairs(layout.rules) do
+    if rule.kind == "hide" and not rule.mode and not inhabited[path] then
+      local directory = parent_of(path) --[[@as string]]
+      local entries = hidden_in[directory]
+      if not entries then
+        entries = {}
+        hidden_in[directory], order[#order + 1] = entries, directory .. "/"
+      end
+      absent[path], entries[#entries + 1] = true, path
+    else
+      order[#order + 1] = path
+    end
+  end
+  table.sort(order)
+  for _, path in ipairs(order) do
+    local rule = layout.rules[path]
+    if rule then
+      local above = paths.nearest(layout.zones, parent_of(path))
+      if MOUNTED[rule.kind] or above and not paths.nearest(absent, path) then
+        PLACE[rule.kind](layout, above, path, rule)
+      end
+    elseif not paths.nearest(absent, path:sub(1, -2)) then
+      hide_entries(layout, path:sub(1, -2), hidden_in[path:sub(1, -2)])
+    end
+  end
+  return absent
+end
+
 ---@param rules table<string, sbx.Rule> by real path
 ---@param places string[] where the command is likely to write, the working directory first
 ---@param host sbx.Host
@@ -351,16 +401,7 @@ function M.plan(rules, places, host)
   local owners = meets_other_owners(host, places) and require("sbx.layout.owners")
   local uncopied = owners and owners.divide(layout, places)
 
-  local absent = {}
-  for _, path in ipairs(paths.sorted(layout.rules)) do
-    local rule = layout.rules[path]
-    local above = paths.nearest(layout.zones, paths.parent(path))
-    local unneeded = not MOUNTED[rule.kind] and (not above or paths.nearest(absent, path))
-    if not unneeded then
-      PLACE[rule.kind](layout, above, path, rule)
-      absent[path] = rule.kind == "hide" and not rule.mode and not layout.inhabited[path] or nil
-    end
-  end
+  local absent = place_rules(layout)
   if owners and uncopied then
     owners.copy(layout, uncopied)
   end

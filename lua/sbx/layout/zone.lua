@@ -70,19 +70,34 @@ function Zone:put_mount_point(path, is_directory)
   self:put(path, { op = is_directory and "directory" or "file", target = "", mode = 365 }) -- 0555
 end
 
----Makes `path` absent from an overlay zone, even if the host only makes it later.
----@param path string
-function Zone:put_whiteout(path)
+---Makes entries of one directory absent from an overlay zone, even if the host only makes them later.
+---@param directory string
+---@param entries string[] their paths
+function Zone:put_whiteouts(directory, entries)
   if self.skeleton then
     return
   end
-  local parent = paths.parent(path) --[[@as string]]
-  local above = self.layout.host.stat(parent) or self.made[parent] and { type = self.made[parent] }
-  above = above or self.layout.inhabited[parent] and { type = "directory" }
-  if not above then
-    self:put_whiteout(parent)
-  elseif above.type == "directory" and not self.made[path] then
-    self:put(path, { op = "whiteout", target = "" })
+  local made, stat = self.made, self.layout.host.stat(directory)
+  local type = stat and stat.type
+    or made[directory]
+    or self.layout.inhabited[directory] and "directory"
+  if not type then
+    return self:put_whiteouts(paths.parent(directory) --[[@as string]], { directory })
+  end
+  local names, name_of = {}, paths.name
+  for index = 1, type == "directory" and #entries or 0 do
+    local path = entries[index]
+    if not made[path] then
+      made[path], names[#names + 1] = "whiteout", name_of(path)
+    end
+  end
+  if names[1] then
+    self:put_directory(directory)
+    self.layout:add({
+      op = "whiteout",
+      target = self:place(directory),
+      text = table.concat(names, "/"),
+    })
     self.step.fallback, self.step.optional = nil, nil -- a plain bind would show it
   end
 end

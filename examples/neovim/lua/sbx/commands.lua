@@ -103,12 +103,17 @@ function COMMANDS.open(call)
 end
 
 ---@param call sbx.nvim.Call
----@param name string
----@param project string
-local function reopen(call, name, project)
-  sandboxes.open(call.words[2] or "run", { name = name, cwd = project }, function(sandbox)
-    require("sbx.list").open(sandbox, call.mods)
-  end)
+---@param kept { name: string, project: string, recipe?: string }
+local function reopen(call, kept)
+  -- A policy file is loaded only when it is named, so the strictest recipe stands in for it.
+  local earlier = kept.recipe and kept.recipe:match("^[%w_/-]+$") or "isolate"
+  sandboxes.open(
+    call.words[2] or earlier,
+    { name = kept.name, cwd = kept.project },
+    function(sandbox)
+      require("sbx.list").open(sandbox, call.mods)
+    end
+  )
 end
 
 function COMMANDS.resume(call)
@@ -128,7 +133,7 @@ function COMMANDS.resume(call)
         or "no changes are kept here; start with :Sbx run or :Sbx agent"
       return text.say(failure or none, (failure or name) and "ERROR" or "WARN")
     elseif not kept[2] then
-      return reopen(call, kept[1].name, kept[1].project)
+      return reopen(call, kept[1])
     end
     vim.ui.select(kept, {
       prompt = "Resume which changeset?",
@@ -138,7 +143,7 @@ function COMMANDS.resume(call)
       end,
     }, function(chosen)
       if chosen then
-        reopen(call, chosen.name, chosen.project)
+        reopen(call, chosen)
       end
     end)
   end)
