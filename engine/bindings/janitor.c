@@ -18,7 +18,7 @@ static int start(lua_State *L)
     enum sbx_litter kind = check_kind(L);
     struct sbx_error err;
     struct sbx_janitor *janitor = lua_newuserdatauv(L, sizeof *janitor, 0);
-    janitor->leash = -1;
+    *janitor = (struct sbx_janitor){ .leash = -1 };
     luaL_setmetatable(L, JANITOR);
     return sbx_janitor_start(janitor, path, kind, &err) < 0 ? sbx_push_failure(L, &err) : 1;
 }
@@ -35,16 +35,18 @@ static int janitor_close(lua_State *L)
     return 0;
 }
 
-static int janitor_abandon(lua_State *L)
+static int janitor_release(lua_State *L)
 {
-    sbx_close(&((struct sbx_janitor *)luaL_checkudata(L, 1, JANITOR))->leash);
+    struct sbx_janitor *janitor = luaL_checkudata(L, 1, JANITOR);
+    sbx_close(&janitor->leash);
+    janitor->pid = lua_toboolean(L, 2) ? 0 : janitor->pid;
     return 0;
 }
 
 int luaopen_sbx_core_janitor(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "close", janitor_close },
-                                        { "abandon", janitor_abandon },
+                                        { "release", janitor_release },
                                         { 0 } };
     static const luaL_Reg functions[] = { { "start", start }, { "remove", remove_now }, { 0 } };
     sbx_define_class(L, JANITOR, methods);

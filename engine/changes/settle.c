@@ -90,7 +90,7 @@ static int tidy(struct sides *sides, uint32_t index, bool for_run)
     if (prune(sides, index) < 0)
         return -1;
     if (node->flags & SBX_FOREIGN)
-        return adjust_stand_in(sides, index, for_run);
+        return for_run ? adjust_stand_in(sides, index, true) : 0;
     if (for_run && (node->flags & SBX_LINKED_OUT))
         return make_private(sides, index);
     if (for_run && sbx_is_merged(node) && !node->kind && !(node->flags & SBX_HIDDEN))
@@ -151,6 +151,9 @@ int sbx_settle(struct sbx_layer *layer, bool for_run, struct sbx_error *err)
     sbx_tree_weigh_selection(tree);
     if (layer->running && remember_agreement(layer) < 0)
         return sbx_fail(err, errno, "record the state of the host");
+    for (uint32_t i = 1; i < tree->count && !for_run; i++)
+        if ((tree->nodes[i].flags & SBX_FOREIGN) && adjust_stand_in(&sides, i, false) < 0)
+            return sbx_fail_at(tree, i, "tidy the changeset's copy of", err);
     struct sbx_map *records = layer->running ? &layer->base : &base;
     for (uint32_t i = tree->count; i-- > 1;)
         if (tidy(&sides, i, for_run) < 0 || record(records, layer, &tree->nodes[i], for_run) < 0)

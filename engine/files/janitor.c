@@ -66,6 +66,7 @@ int sbx_janitor_start(struct sbx_janitor *janitor, const char *path, enum sbx_li
     if (pid == 0)
         wait_and_remove(theirs, own_path, kind);
     janitor->pid = pid;
+    sbx_send_to_other_cpu(pid);
     /* A signal to the whole job must miss it. */
     (void)setpgid(janitor->pid, janitor->pid);
     janitor->leash = sbx_take_fd(&ours);
@@ -74,8 +75,8 @@ int sbx_janitor_start(struct sbx_janitor *janitor, const char *path, enum sbx_li
 
 void sbx_janitor_finish(struct sbx_janitor *janitor)
 {
-    if (janitor->leash >= 0) {
-        sbx_close(&janitor->leash);
+    sbx_close(&janitor->leash);
+    if (janitor->pid > 0)
         (void)sbx_reap(janitor->pid);
-    }
+    janitor->pid = 0;
 }

@@ -11,7 +11,7 @@
 
 struct sbx_janitor {
     pid_t pid;
-    int leash; /* the janitor acts when this closes; -1 once finished */
+    int leash; /* the janitor acts when this closes; -1 from then on */
 };
 
 enum sbx_litter {

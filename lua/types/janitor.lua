@@ -2,7 +2,8 @@
 
 ---@class sbx.Janitor
 ---@field close fun(self: sbx.Janitor)
----@field abandon fun(self: sbx.Janitor) like `close` without the wait, for a program about to exit
+---@field release fun(self: sbx.Janitor, unreaped?: boolean) has the removal begin; `close` waits
+---for it, unless it is left unreaped by a program that is about to exit
 
 ---@class sbx.core.janitor
 ---@field start fun(path: string, kind: "tree"|"cgroup"): sbx.Janitor?, string?, string?

@@ -221,12 +221,21 @@ function Changeset:end_run(interrupted)
   if self.record.away then
     require("sbx.changeset.away").finish(self)
   end
+  -- Each overlay has left directories there, which another CPU can remove meanwhile.
+  local janitor <close> = require("sbx.core.janitor").start(self:own("work"), "tree")
+  if janitor then
+    janitor:release()
+  end
+  fs.chmod(live, 448) -- it was a likeness of /
   local settled = not interrupted and fs.stat(live) and self:settle(nil, { files = live })
   move_entries(live, self.directory)
   if not settled then
     self:settle()
   end
   self:remove_upper(live)
+  if janitor then
+    janitor:close()
+  end
   problem.check(fs.remove_tree(self:own("work")))
   self.record.running = nil
   self:save()

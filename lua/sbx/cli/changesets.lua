@@ -117,7 +117,7 @@ function M.diff(request)
     end
   end, true)
   changeset:yield_turn()
-  changes:git().scratch.janitor:abandon() -- the copies can go after we have
+  changes:git().scratch.janitor:release(true) -- the copies can go after we have
   if request.json then
     print_json({ patch = table.concat(parts), omitted = omissions })
   else

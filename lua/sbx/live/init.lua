@@ -233,9 +233,10 @@ function META.__index(_, key)
 end
 
 -- After an error the recipe is not asked to apply anything.
+---@param live sbx.Live
 function META.__close(live, failure)
   if failure == nil then
-    META.close(live)
+    live:close()
   elseif live.client then
     live.client:close()
     live.client = false
