@@ -27,7 +27,7 @@ end
 ---@field text string
 ---@field cwd string
 ---@field names table<string, true> of the recipe and its ancestors
----@field found { section: sbx.Config, base?: string, start: integer }[] those in force, the most general first
+---@field found { section: sbx.Config, base?: string, start: integer }[] in force, in order
 local Reader = {}
 Reader.__index = Reader
 
@@ -148,8 +148,8 @@ local function read_option(recipe, name, value, project)
   local words = require("sbx.settings").words(name, value)
   local given = require("sbx.cli.arguments").parse_options(recipe, words, 1)
   for _, option in ipairs(recipe:all_options()) do
-    local key = (option.value == "PATH" or option.value == "DIR") and options.key(option)
-    local values = key and given[key] and (option.many and given[key] or { given[key] }) or {}
+    local key, is_path = options.key(option), option.value == "PATH" or option.value == "DIR"
+    local values = is_path and given[key] and (option.many and given[key] or { given[key] }) or {}
     for index, path in ipairs(values) do
       values[index] = path:find("^[~/]") and path or paths.join(project(), path)
       given[key] = option.many and values or values[1]

@@ -130,10 +130,10 @@ end
 ---@param profile table<string, string>
 ---@return sbx.AwsHop[]
 local function own_hop(name, profile)
-  local lack = not profile.role_arn and "has no role_arn"
-    or not profile.role_arn:find("^arn:[%l-]+:iam::%d+:role/") and ("has the role_arn %s, which is not the ARN of a role"):format(
-      profile.role_arn
-    )
+  local arn = profile.role_arn
+  local is_role = arn and arn:find("^arn:[%l-]+:iam::%d+:role/")
+  local lack = not arn and "has no role_arn"
+    or not is_role and ("has a role_arn that is no role's ARN (%s)"):format(arn)
     or not (profile.source_profile or profile.credential_source) and "has no source_profile"
     or profile.source_profile == name and "is its own source_profile"
     or profile.mfa_serial and "asks for an MFA code"

@@ -70,7 +70,7 @@ function Zone:put_mount_point(path, is_directory)
   self:put(path, { op = is_directory and "directory" or "file", target = "", mode = 365 }) -- 0555
 end
 
----Makes entries of one directory absent from an overlay zone, even if the host only makes them later.
+---Makes entries of a directory absent from an overlay zone, even if the host only makes them later.
 ---@param directory string
 ---@param entries string[] their paths
 function Zone:put_whiteouts(directory, entries)
