@@ -1,6 +1,7 @@
 -- sbx in a container, in itself, and with a store that cannot hold an upper layer.
 local World = require("tests.support.world")
 local fuse = require("tests.support.fuse")
+local hosted = require("tests.support.hosted")
 
 local function in_container(w, kind, script)
   World.write(w.base .. "/inner", script)
@@ -8,6 +9,8 @@ local function in_container(w, kind, script)
   local root = setmetatable({ user = World.root }, { __index = w })
   return root:sh(("bash $BASE/container %s %d $BASE/inner"):format(kind, w.user.uid), "")
 end
+
+local SLOW = "a container is slow under emulation; the one that differs on Linux 6.1 is run"
 
 local RECIPES = [[
   sbx exec sh -ec 'rm -r old; echo new >file; cat /etc/hosts file; test -d /proc/self/fd'; cat file
@@ -36,14 +39,17 @@ refused
 World.each_user("in a container", function(w)
   for _, kind in ipairs({ "privileged", "admin", "fuse" }) do
     it(("exec, run and isolate work (%s)"):format(kind), function()
-      if World.in_vm and kind ~= "fuse" then
-        return pending("slow under emulation; the one that differs on Linux 6.1 is run")
+      if World.in_vm and (kind ~= "fuse" or w.is_root) then
+        return pending(SLOW)
       end
       assert.equal(RESULT, (in_container(w, kind, RECIPES)))
     end)
   end
 
   it("keeps the container's processes and masks when it has to keep its /proc", function()
+    if World.in_vm then
+      return pending(SLOW)
+    end
     local script = [[export SECRET_TOKEN=x; sleep 99 & export outer=$!
       sbx isolate sh -c 'wc -c </proc/keys; cat /proc/$outer/environ; ls /proc/$outer/root/
         touch /proc/$outer/cwd/escaped; kill $outer; echo 1 >/proc/sys/vm/drop_caches' 2>/dev/null || true
@@ -54,6 +60,9 @@ World.each_user("in a container", function(w)
 
   if w.is_root then
     it("applies a change to /etc/hosts, which is a mount", function()
+      if World.in_vm then
+        return pending(SLOW)
+      end
       local script = "sbx run --apply=all sh -c 'echo more >>/etc/hosts'"
       for _, kind in ipairs({ "admin", "fuse" }) do
         in_container(w, kind, script)
@@ -108,6 +117,30 @@ local HOMES = {
 ]],
 }
 
+local LIVE = [[host("mkdir -p d/e; echo 1 | tee edit gone d/e/f >/dev/null")
+  local box <close> = assert(sbx.open("run", { name = "c", root = os.getenv("AS_ROOT") ~= nil }))
+  sh(box, "echo 2 >>edit; rm gone; mkdir new; echo 3 >new/f"); show(box)
+  assert(box:apply({ paths = { "edit", "new" } })); assert(box:discard()); show(box)
+  sh(box, "cat gone; rm -r d new/f; mkdir d; echo 4 >>edit"); show(box)
+  sh(box, "touch late"); box:close(); host("sbx apply c; find . | sort | xargs; xargs <edit")]]
+local LIVED = [[
+modified edit, deleted gone, added new, added new/f
+
+deleted d/e, deleted d/e/f, modified edit, deleted new/f
+. ./d ./edit ./gone ./late ./new
+1 2 4
+]]
+
+World.each_user("a live sandbox over fuse-overlayfs", function(w)
+  it("is looked at, applied and discarded from", function()
+    local team = fuse.DEVICE .. "chown 77:77 .; chmod 777 ."
+    for _, way in ipairs({ { "SBX_FUSE=lower " }, { "AS_ROOT=1 " }, { "", team } }) do
+      local script = "rm -rf * ~/.local; " .. way[1] .. hosted(w, LIVE)
+      assert.equal(LIVED, (w:sh(script, way[2] or fuse.DEVICE)))
+    end
+  end)
+end)
+
 World.each_user("a home that cannot hold an upper layer", function(w)
   for name, mount in pairs(HOMES) do
     local setup = fuse.DEVICE .. LAYERS .. mount .. OWN_VAR_TMP
@@ -123,6 +156,10 @@ World.each_user("a home that cannot hold an upper layer", function(w)
         cat ~/.local/state/sbx/c/.sbx/format; ls -A /var/tmp/sbx-layers-*
         sbx apply c; find . | sort | xargs; sbx undo c; find . | sort | xargs]]
       assert.equal(". ./d ./d/new\n2\n. ./d ./d/new\n. ./d ./d/e ./d/e/f ./gone\n", sh(script))
+    end)
+
+    it("has live sandboxes that are looked at, applied and discarded from, on " .. name, function()
+      assert.equal(LIVED, sh(hosted(w, LIVE)))
     end)
 
     it("keeps the work of an sbx that is killed, and lasting caches, on " .. name, function()
@@ -149,6 +186,15 @@ World.each_user("a layer that fuse-overlayfs writes in memory", function(w)
     local tree =
       ". ./edit ./kept ./link ./moved ./pipe ./remade ./remade/new ./swap ./swap/in ./twin\n"
     assert.equal(tree, (w:sh(script, fuse.DEVICE)))
+  end)
+
+  it("is reviewed only when the run has ended", function()
+    local script =
+      [[read -r _ < <(SBX_FUSE=whole exec sbx run --name c sh -c 'touch f; echo; exec sleep 99')
+      sbx status c || true; kill $!; wait $! || true; sbx apply c; ls]]
+    local out, err = w:sh(script, fuse.DEVICE)
+    assert.equal("f\n", out)
+    assert.matches("can be reviewed only when its sandbox has ended", err)
   end)
 
   it("is said to be lost if sbx is killed, and what was pending before is kept", function()

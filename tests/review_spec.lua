@@ -199,11 +199,6 @@ print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]
     local script =
       'echo 0 >f; for n in 1 2; do sbx run --apply sh -c "echo $n >>f"; sleep 0.02; done'
     assert.equal("0\n", (w:sh(script .. "; sbx undo; sbx undo; cat f")))
-    w:fails(
-      1,
-      "Drop that first",
-      "sbx run --name n --apply sh -c 'echo 1 >f'; sbx run --name n sh -c 'echo 2 >f'; sbx undo n"
-    )
   end)
 
   it("marks what runs later also behind a link or an XDG variable", function()

@@ -67,7 +67,7 @@ World.each_user("a project in a team's folder", function(w)
       sbx undo c; cat edit; stat -c %u edit]]
     assert.equal("new\n77\n1\n77\n", (as_member(w, script, "chmod +t tree")))
   end)
-end)
+end, World.in_vm and { World.tester } or nil) -- root needs none of this, and the VM is slow
 
 World.each_user("a file that is a mount", function(w)
   it("is applied and undone in place", function()
@@ -99,6 +99,9 @@ World.each_user("--root", function(w)
   ]]
 
   it("lets an installer write to the system, in the overlay alone", function()
+    if World.in_vm then
+      return pending("the VM's system is read-only")
+    end
     local script =
       [[echo 'touch /usr/bin/sbx-spec /etc/sbx-spec /sbx-spec; ls /usr/bin/sbx-spec' >>~/installer
       cat ~/installer | sbx exec --root bash; ls /opt; test ! -e /usr/bin/sbx-spec]]

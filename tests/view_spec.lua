@@ -78,12 +78,17 @@ World.each_user("the view under exec", function(w)
     w:fails(125, "cannot mount an overlay", "sbx exec --hide ~/stack/f true", setup)
   end)
 
+  it("serves a filesystem that has no ACLs through fuse-overlayfs", function()
+    local setup = "mount -t ramfs -o mode=755 none .; cd $PWD; echo seen >f; chmod 644 f"
+    assert.equal("seen\n", (w:sh("SBX_FUSE=lower sbx exec cat f", fuse.DEVICE .. setup)))
+  end)
+
   it("overlays vfat through fuse-overlayfs, and does not wait for an automount point", function()
     if not World.in_vm then
       return pending("the VM's kernel is the one that is known to have both: make test-vm")
     end
     local setup = [[mkdir ~/fat ~/auto; mkfs.vfat -C $BASE/image 512 >/dev/null
-      mount -o loop,umask=0 $BASE/image ~/fat; echo seen >~/fat/f
+      mount -o loop,uid=${OWNER%:*},gid=${OWNER#*:} $BASE/image ~/fat; echo seen >~/fat/f
       mkfifo $BASE/pipe; exec 9<>$BASE/pipe
       mount -i -t autofs -o fd=9,pgrp=1,minproto=5,maxproto=5,direct none ~/auto]]
     local script = "sbx exec -v sh -c 'ls ~/auto; cat ~/fat/f; echo more >>~/fat/f' 9>&-"

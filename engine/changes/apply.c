@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "changes/base.h"
 #include "changes/entry.h"
 #include "changes/rights.h"
 
@@ -40,20 +41,55 @@ static bool changes_attributes(const struct sbx_node *node)
     return sbx_is_merged(node) && node->kind && (node->flags & SBX_SELECTED);
 }
 
+static bool is_opaque(const struct sbx_layer *layer, struct sbx_file entry)
+{
+    sbx_autoclose int dir = sbx_entry_open_directory(entry, O_RDONLY);
+    return dir >= 0 && sbx_layer_is_opaque(layer, dir) == 1;
+}
+
+/*
+ * In an undo, lets go of what the apply put at TOP, which a pending change has replaced or deleted.
+ * The host's own later work must never go that way.
+ */
+static bool supersede(struct sbx_node *nodes, uint32_t top)
+{
+    for (uint32_t i = top; i < nodes[top].end; i++)
+        if (nodes[i].flags & (SBX_CONFLICT | SBX_REPLACED))
+            return false;
+    for (uint32_t i = top; i < nodes[top].end; i++)
+        nodes[i].flags |= SBX_KNOWN | SBX_COVERED;
+    return true;
+}
+
 /* Finds which directories the receiving layer has, and refuses to overwrite a file there. */
 static int check_receiver(struct sbx_transfer *transfer, struct sbx_error *err)
 {
     struct sbx_tree *tree = transfer->tree;
+    bool undoing = transfer->from->displaced;
+    uint32_t opaque_end = 0; /* before this node, what the receiver lacks it has deleted */
     for (uint32_t i = 1; i < tree->count;) {
         struct sbx_node *node = &tree->nodes[i];
         struct sbx_file entry;
         struct statx st = { 0 };
-        if ((node->flags & SBX_SOME) && node->host_mode &&
+        bool looked = (node->flags & SBX_SOME) && node->host_mode;
+        if (looked &&
             (sbx_cursor_find(&transfer->kept, i, &entry) < 0 || sbx_entry_stat(entry, &st) < 0))
             return sbx_fail_at(tree, i, "find a place for the host's", err);
         bool same_file = st.stx_mode && node->kind && sbx_state_of(&st) == node->host_state;
-        if (same_file || (S_ISDIR(st.stx_mode) && S_ISDIR(node->host_mode))) {
-            node->flags |= SBX_KNOWN;
+        bool both_directories = S_ISDIR(st.stx_mode) && S_ISDIR(node->host_mode);
+        bool replaced = st.stx_mode ? !same_file && !both_directories : looked && i < opaque_end;
+        if (undoing && both_directories && i >= opaque_end && is_opaque(transfer->to, entry))
+            opaque_end = node->end;
+        if (undoing && replaced && supersede(tree->nodes, i)) {
+            i = node->end;
+            continue;
+        }
+        if (same_file || both_directories) {
+            /* Unless it is a mere parent there, the pending directory has attributes of its own. */
+            const struct sbx_record *record = sbx_map_find(&transfer->to->base, node->key);
+            bool newer = undoing && sbx_is_merged(node) && record &&
+                         !(record->flags & SBX_RECORD_QUIET) && !(node->flags & SBX_CONFLICT);
+            node->flags |= SBX_KNOWN | (newer ? SBX_COVERED : 0);
             i++;
             continue;
         }
@@ -232,11 +268,12 @@ static int commit_attributes(struct sbx_transfer *transfer, uint32_t index)
     struct sbx_file target;
     struct sbx_file kept;
     struct statx st;
-    if (sbx_find_kept(transfer, index, &kept) < 0 ||
+    bool keeps = !sbx_is_superseded(node);
+    if ((keeps && sbx_find_kept(transfer, index, &kept) < 0) ||
         sbx_cursor_find(&transfer->host, index, &target) < 0 || sbx_entry_stat(target, &st) < 0 ||
-        (node->flags & (SBX_KNOWN | SBX_MADE)
-             ? sbx_entry_copy_attributes(target, &st, kept, false)
-             : sbx_layer_make_directory(transfer->to, target, kept)) < 0 ||
+        (keeps && (node->flags & (SBX_KNOWN | SBX_MADE)
+                       ? sbx_entry_copy_attributes(target, &st, kept, false)
+                       : sbx_layer_make_directory(transfer->to, target, kept)) < 0) ||
         sbx_cursor_find(&transfer->source, index, &source) < 0 || sbx_entry_stat(source, &st) < 0)
         return -1;
     return sbx_entry_copy_attributes(source, &st, target, false);

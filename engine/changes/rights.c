@@ -137,9 +137,10 @@ int sbx_rewrite(struct sbx_transfer *transfer, uint32_t step)
     struct sbx_file source;
     struct sbx_file target;
     struct sbx_file kept;
+    bool restorable = !sbx_is_superseded(&transfer->tree->nodes[step]);
     struct statx st;
     if (sbx_cursor_find(&transfer->source, step, &source) < 0 || sbx_entry_stat(source, &st) < 0 ||
-        sbx_cursor_find(&transfer->kept, step, &kept) < 0 ||
+        (restorable && sbx_cursor_find(&transfer->kept, step, &kept) < 0) ||
         sbx_cursor_find(&transfer->host, step, &target) < 0)
         return -1;
     struct stat host;
@@ -151,7 +152,8 @@ int sbx_rewrite(struct sbx_transfer *transfer, uint32_t step)
         return -1;
     if (overwrite(source, fd) < 0) {
         int code = errno;
-        (void)overwrite(kept, fd);
+        if (restorable)
+            (void)overwrite(kept, fd);
         errno = code;
         return -1;
     }

@@ -14,6 +14,12 @@ enum {
     SBX_ADOPTED = SBX_COVERED << 2,   /* its place on the host has another owner or group */
 };
 
+/* In an undo: a newer version is pending, so the one that leaves the host is not kept. */
+static inline bool sbx_is_superseded(const struct sbx_node *node)
+{
+    return (node->flags & SBX_KNOWN) && (node->flags & SBX_COVERED);
+}
+
 /*
  * Fails unless we may carry out STEP, whose directory on the host is PARENT. Sets the flags above.
  * On failure *CULPRIT is the node that is in the way.

@@ -205,7 +205,8 @@ int sbx_stage(struct sbx_transfer *transfer, struct sbx_error *err)
         return -err->code;
     for (uint32_t i = 1; i < tree->count; i++) {
         const struct sbx_node *node = &tree->nodes[i];
-        bool kept = (node->flags & SBX_KNOWN) && (node->flags & SBX_HOST_LINKED);
+        bool kept = (node->flags & SBX_KNOWN) && (node->flags & SBX_HOST_LINKED) &&
+                    !sbx_is_superseded(node);
         if ((sbx_stays(node) && note_in_place(&arriving, i) < 0) ||
             (kept && note_in_place(&leaving, i) < 0))
             return sbx_fail_at(tree, i, "look at", err);
@@ -215,7 +216,8 @@ int sbx_stage(struct sbx_transfer *transfer, struct sbx_error *err)
         if (!(tree->nodes[i].flags & SBX_COPIED))
             continue;
         if (note_filesystem(transfer, i) < 0 ||
-            (tree->nodes[i].host_mode && sbx_find_kept(transfer, i, &entry) < 0))
+            (tree->nodes[i].host_mode && !sbx_is_superseded(&tree->nodes[i]) &&
+             sbx_find_kept(transfer, i, &entry) < 0))
             return sbx_fail_at(tree, i, "prepare to change", err);
         if (copy_tree(&arriving, i, err) < 0 || copy_tree(&leaving, i, err) < 0)
             return -err->code;

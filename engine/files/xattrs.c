@@ -80,10 +80,11 @@ static bool is_overlays(const char *key)
            starts_with(key, "user.fuseoverlayfs.");
 }
 
-/* A security label comes from the policy of the place where a file is, not from a command. */
+/* A security label or an NFS ACL comes from the place where a file is, not from a command. */
 static bool is_carried(const char *key)
 {
-    return !is_overlays(key) && strcmp(key, "security.selinux") != 0;
+    return !is_overlays(key) && strcmp(key, "security.selinux") != 0 &&
+           !starts_with(key, "system.nfs4_");
 }
 
 static bool has_key(const struct keys *keys, const char *wanted)

@@ -10,6 +10,7 @@
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -98,9 +99,14 @@ static void write_options(const struct sbx_step *step, char options[static 256])
     if (whole && step->upper)
         size += snprintf(options + size, 256 - (size_t)size,
                          ",upperdir=upper,workdir=work,writeback=0,fsync=0");
+    /* The server passes on that a filesystem has no ACLs, and the kernel then denies all access. */
+    if ((step->flags & SBX_SQUASH) ||
+        (step->source && getxattr(step->source, "system.posix_acl_access", NULL, 0) < 0 &&
+         errno == ENOTSUP))
+        size += snprintf(options + size, 256 - (size_t)size, ",noacl");
     if (step->flags & SBX_SQUASH)
-        (void)snprintf(options + size, 256 - (size_t)size,
-                       ",noacl,squash_to_uid=%u,squash_to_gid=%u", geteuid(), getegid());
+        (void)snprintf(options + size, 256 - (size_t)size, ",squash_to_uid=%u,squash_to_gid=%u",
+                       geteuid(), getegid());
 }
 
 /* Without them it could be traced by any command, and could not read the user's closed files. */
