@@ -10,8 +10,6 @@ local function in_container(w, kind, script)
   return root:sh(("bash $BASE/container %s %d $BASE/inner"):format(kind, w.user.uid), "")
 end
 
-local SLOW = "a container is slow under emulation; the one that differs on Linux 6.1 is run"
-
 local RECIPES = [[
   sbx exec sh -ec 'rm -r old; echo new >file; cat /etc/hosts file; test -d /proc/self/fd'; cat file
   sbx run --name c sh -ec 'mv old moved; echo 2 >>file; mkdir old; ln file twin'
@@ -39,18 +37,13 @@ refused
 World.each_user("in a container", function(w)
   for _, kind in ipairs({ "privileged", "admin", "fuse" }) do
     it(("exec, run and isolate work (%s)"):format(kind), function()
-      if World.in_vm and (kind ~= "fuse" or w.is_root) then
-        return pending(SLOW)
-      end
       assert.equal(RESULT, (in_container(w, kind, RECIPES)))
     end)
   end
 
   it("keeps the container's processes and masks when it has to keep its /proc", function()
-    if World.in_vm then
-      return pending(SLOW)
-    end
-    local script = [[export SECRET_TOKEN=x; sleep 99 & export outer=$!
+    local script = [[export ASAN_OPTIONS=detect_leaks=0 # it cannot work with such a /proc
+      sleep 99 & export outer=$!
       sbx isolate sh -c 'wc -c </proc/keys; cat /proc/$outer/environ; ls /proc/$outer/root/
         touch /proc/$outer/cwd/escaped; kill $outer; echo 1 >/proc/sys/vm/drop_caches' 2>/dev/null || true
       sbx exec sh -c 'touch /proc/$outer/cwd/escaped' 2>/dev/null || true
@@ -60,9 +53,6 @@ World.each_user("in a container", function(w)
 
   if w.is_root then
     it("applies a change to /etc/hosts, which is a mount", function()
-      if World.in_vm then
-        return pending(SLOW)
-      end
       local script = "sbx run --apply=all sh -c 'echo more >>/etc/hosts'"
       for _, kind in ipairs({ "admin", "fuse" }) do
         in_container(w, kind, script)
@@ -92,6 +82,7 @@ World.each_user("sbx in sbx", function(w)
   end)
 
   it("goes deeper through fuse-overlayfs", function()
+    w.env.ASAN_OPTIONS = w.is_root and "detect_leaks=0" or nil -- root's have the first one's /proc
     local script =
       [[echo 0 >f; echo 'echo $1 >>f; [ $1 = 4 ] || %s sh down $(($1 + 1)); xargs <f' >down
       %s sh down 1; cat f]]

@@ -68,6 +68,10 @@ World.each_user("the view under exec", function(w)
     local script = "sbx exec -v sh -c 'cat ~/stack/f; echo more >>~/stack/f' && cat ~/stack/f"
     local out, err = w:sh(script .. "; sbx exec --hide ~/stack/f ls ~/stack", setup)
     assert.equal("seen\nseen\n", out)
+    w:sh(
+      "sbx run --name c sh -c 'echo more >>~/stack/f'; sbx apply c; grep -q more ~/stack/f; sbx undo c",
+      setup
+    )
     assert.matches("stack is served through fuse%-overlayfs", err)
     assert.equal(1, select(2, err:gsub("served through", "")))
 

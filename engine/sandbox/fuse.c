@@ -19,6 +19,7 @@
 
 #include "base/child.h"
 #include "base/fd.h"
+#include "files/remove.h"
 #include "sandbox/fuse_relay.h"
 #include "sandbox/mounts.h"
 
@@ -158,6 +159,17 @@ static int become_server(void *argument)
     _exit(1);
 }
 
+/* A volatile overlay that the kernel has just refused may have left a mark that stops the next. */
+static int clear_work(const struct sbx_step *step)
+{
+    if (!step->work || !(step->flags & SBX_VOLATILE))
+        return 0;
+    sbx_autoclose int scratch = open(SBX_SCRATCH, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    sbx_autoclose int work =
+        scratch < 0 ? -1 : sbx_open(scratch, step->work, O_PATH | O_DIRECTORY, 0);
+    return work < 0 ? -1 : sbx_remove_tree(work, "work");
+}
+
 int sbx_fuse_leash(void)
 {
     int ends[2];
@@ -181,7 +193,7 @@ int sbx_fuse_mount(const struct sbx_step *step, const struct sbx_strings *progra
 {
     char numbers[3][16];
     sbx_autoclose int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-    if (device < 0)
+    if (device < 0 || clear_work(step) < 0)
         return -1;
     (void)snprintf(numbers[0], sizeof *numbers, "%d", device);
     (void)snprintf(numbers[1], sizeof *numbers, "%u", geteuid());

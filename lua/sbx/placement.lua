@@ -82,6 +82,9 @@ function M.lend(box, layer)
     local source = layer.directory .. "/work/nested"
     problem.check(fs.remove_tree(source))
     paths.make_private(source)
+    for path in pairs(box.rules) do -- what was hidden there is no longer in view
+      box.rules[path] = not paths.within(path, NESTED) and box.rules[path] or nil
+    end
     box.rules[NESTED] = { kind = "bind", source = source }
   end
 end
