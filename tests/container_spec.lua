@@ -37,6 +37,11 @@ refused
 World.each_user("in a container", function(w)
   for _, kind in ipairs({ "privileged", "admin", "fuse" }) do
     it(("exec, run and isolate work (%s)"):format(kind), function()
+      -- Before Linux 6.6 an ordinary user needs /dev/fuse or a disk, and this one has neither.
+      if kind == "admin" and not w.is_root and not require("sbx").overlay.fits(nil, true) then
+        local _, err = in_container(w, kind, "! sbx exec true")
+        return assert.matches("no place for a layer.*%-%-device /dev/fuse", err)
+      end
       assert.equal(RESULT, (in_container(w, kind, RECIPES)))
     end)
   end
