@@ -364,6 +364,13 @@ static int diff_force(lua_State *L)
     return set_flag(L, SBX_FORCED);
 }
 
+static int diff_excuse(lua_State *L)
+{
+    struct diff *diff = check_diff(L, 1);
+    diff->layer.tree.nodes[check_node(L, diff)].flags &= ~SBX_CONFLICT;
+    return 0;
+}
+
 static int diff_selected(lua_State *L)
 {
     struct diff *diff = check_diff(L, 1);
@@ -426,17 +433,29 @@ static int diff_write(lua_State *L)
 
 int luaopen_sbx_core_diff(lua_State *L)
 {
-    static const luaL_Reg methods[] = { { "scan", diff_scan },         { "json", diff_json },
-                                        { "settle", diff_settle },     { "discard", diff_discard },
-                                        { "apply", diff_apply },       { "sweep", diff_sweep },
-                                        { "node", diff_node },         { "path", diff_path },
-                                        { "details", diff_details },   { "child", diff_child },
-                                        { "total", diff_total },       { "find", diff_find },
-                                        { "named", diff_named },       { "select", diff_select },
-                                        { "selected", diff_selected }, { "force", diff_force },
-                                        { "read", diff_read },         { "write", diff_write },
-                                        { "mirror", diff_mirror },     { "revert", diff_revert },
-                                        { "close", diff_close },       { 0 } };
+    static const luaL_Reg methods[] = { { "scan", diff_scan },
+                                        { "json", diff_json },
+                                        { "settle", diff_settle },
+                                        { "discard", diff_discard },
+                                        { "apply", diff_apply },
+                                        { "sweep", diff_sweep },
+                                        { "node", diff_node },
+                                        { "path", diff_path },
+                                        { "details", diff_details },
+                                        { "child", diff_child },
+                                        { "total", diff_total },
+                                        { "find", diff_find },
+                                        { "named", diff_named },
+                                        { "select", diff_select },
+                                        { "selected", diff_selected },
+                                        { "force", diff_force },
+                                        { "excuse", diff_excuse },
+                                        { "read", diff_read },
+                                        { "write", diff_write },
+                                        { "mirror", diff_mirror },
+                                        { "revert", diff_revert },
+                                        { "close", diff_close },
+                                        { 0 } };
     static const luaL_Reg functions[] = { { "open", open_diff }, { 0 } };
     sbx_define_class(L, DIFF, methods);
     luaL_newlib(L, functions);

@@ -98,6 +98,10 @@ function Diff:select(node, on, alone) end
 ---@param alone? boolean
 function Diff:force(node, on, alone) end
 
+---Says that the host's change to a node is no work that must be kept.
+---@param node integer
+function Diff:excuse(node) end
+
 ---@param node integer
 ---@return boolean
 function Diff:selected(node) end

@@ -253,7 +253,10 @@ end
 function Changeset:remove()
   local in_store = self:name() ~= self.directory
   self:remove_files()
-  problem.check(fs.remove_tree(self.directory .. "/.sbx"))
+  if not fs.remove_tree(self.directory .. "/.sbx") and self.lock then
+    self.lock:close() -- NFS keeps an open file under another name
+    problem.check(fs.remove_tree(self.directory .. "/.sbx"))
+  end
   if in_store or self.made_directory then
     os.remove(self.directory)
   end

@@ -267,6 +267,9 @@ function Changes:conflicts(force)
   end
   for _, node in ipairs(self.accepted) do
     diff:force(node, true, true)
+    if self.undoing and paths.name(diff:path(node)) == "index" then
+      diff:excuse(node) -- it was only refreshed
+    end
   end
   for _, node in ipairs(force and diff:find("blocking") or {}) do
     diff:force(node, not self:guards_commits(node), true)
