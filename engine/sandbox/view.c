@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,147 +10,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
-#include "files/contents.h"
-#include "files/xattrs.h"
 #include "sandbox/fuse.h"
-#include "sandbox/leaves.h"
 #include "sandbox/mounts.h"
 #include "sandbox/overlay.h"
+#include "sandbox/place.h"
 #include "sandbox/wire.h"
 
-/* The sandbox's root directory, in the scratch area. */
-#define ROOT ".root"
-
-/* A step's target, as a directory and a name in it. The directory stays open for the next step. */
-struct place {
-    int dir;
-    const char *name;
-    char directory[sizeof ROOT + PATH_MAX];
+enum {
+    ROOM_FOR_OVERLAYS = 500
 };
-
-static void close_place(struct place *place)
-{
-    sbx_close(&place->dir);
-}
-
-#define autoclose_place __attribute__((cleanup(close_place)))
-
-static bool in_scratch(const struct sbx_step *step)
-{
-    return step->target[0] != '/';
-}
-
-static int find_place(const struct sbx_view *view, const char *target, struct place *place)
-{
-    char directory[sizeof place->directory] = ".";
-    const char *slash = strrchr(target, '/');
-    bool is_root = strcmp(target, "/") == 0;
-    place->name = is_root ? ROOT : slash ? slash + 1 : target;
-    if (slash && slash - target >= PATH_MAX) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
-    if (slash && !is_root)
-        *(char *)mempcpy(stpcpy(directory, target[0] == '/' ? ROOT : ""), target,
-                         (size_t)(slash - target)) = '\0';
-    if (place->dir < 0 || strcmp(directory, place->directory) != 0) {
-        close_place(place);
-        (void)stpcpy(place->directory, directory);
-        place->dir = sbx_open(view->scratch, directory, O_PATH | O_DIRECTORY, 0);
-    }
-    return place->dir;
-}
-
-static int set_mtime(const struct place *place, int64_t mtime)
-{
-    struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, sbx_timespec(mtime) };
-    return mtime == -1 ? 0 : utimensat(place->dir, place->name, times, AT_SYMLINK_NOFOLLOW);
-}
-
-static mode_t mode_or(const struct sbx_step *step, mode_t usual)
-{
-    return step->mode < 0 ? usual : (mode_t)step->mode;
-}
-
-/* Gives a new file or directory the step's owner and mode, and SOURCE's xattrs if that is open. */
-static int set_attributes(int fd, const struct sbx_step *step, int source)
-{
-    if ((step->uid >= 0 || step->gid >= 0) && fchown(fd, (uid_t)step->uid, (gid_t)step->gid) < 0)
-        return -1;
-    /* This is a stand-in, and tmpfs cannot hold every kind of attribute. */
-    if (source >= 0)
-        (void)sbx_xattrs_copy((struct sbx_file){ source, NULL }, (struct sbx_file){ fd, NULL });
-    return step->mode < 0 ? 0 : fchmod(fd, (mode_t)step->mode);
-}
-
-static int make_directory(const struct sbx_view *view, const struct sbx_step *step,
-                          const struct place *place)
-{
-    mode_t mode = mode_or(step, 0755);
-    if (mkdirat(place->dir, place->name, mode) < 0)
-        return errno == EEXIST ? 0 : -1;
-    if (!step->source && step->uid < 0 && step->gid < 0 && !(mode & (S_ISUID | S_ISGID)))
-        return 0;
-    sbx_autoclose int fd = sbx_open(place->dir, place->name, O_RDONLY | O_DIRECTORY, 0);
-    sbx_autoclose int source =
-        step->source ? sbx_open(view->scratch, step->source, O_RDONLY | O_DIRECTORY, 0) : -1;
-    return fd < 0 ? -1 : set_attributes(fd, step, source);
-}
-
-static int make_file(const struct sbx_view *view, const struct sbx_step *step,
-                     const struct place *place)
-{
-    struct stat st = { 0 };
-    sbx_autoclose int source = -1;
-    if (!step->source && !step->text && step->uid < 0 && step->gid < 0) /* as a mount point is */
-        return mknodat(place->dir, place->name, S_IFREG | mode_or(step, 0644), 0) < 0
-                   ? -1
-                   : set_mtime(place, step->mtime);
-    if (step->source) {
-        source = sbx_open(view->scratch, step->source, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
-        if (source < 0 || fstat(source, &st) < 0)
-            return -1;
-    }
-    sbx_autoclose int fd =
-        sbx_open(place->dir, place->name, O_WRONLY | O_CREAT | O_EXCL, mode_or(step, 0644));
-    if (fd < 0 || (S_ISREG(st.st_mode) && sbx_copy_contents(source, fd, &st) < 0) ||
-        (step->text && sbx_write_all(fd, step->text, strlen(step->text)) < 0) ||
-        set_attributes(fd, step, source) < 0)
-        return -1;
-    return set_mtime(place, step->mtime);
-}
-
-static int make_symlink(const struct sbx_step *step, const struct place *place)
-{
-    if (symlinkat(step->text ? step->text : "", place->dir, place->name) < 0)
-        return -1;
-    if (step->uid >= 0 && fchownat(place->dir, place->name, (uid_t)step->uid, (gid_t)step->gid,
-                                   AT_SYMLINK_NOFOLLOW) < 0)
-        return -1;
-    return set_mtime(place, step->mtime);
-}
-
-/* Another name for the first is quicker to make than another file. */
-static int make_whiteouts(const struct sbx_step *step, const struct place *place)
-{
-    char names[2][NAME_MAX + 1] = { "" };
-    sbx_autoclose int dir = sbx_open(place->dir, place->name, O_PATH | O_DIRECTORY, 0);
-    for (const char *next = step->text ? step->text : ""; dir >= 0 && *next; next += *next == '/') {
-        size_t size = strcspn(next, "/");
-        char *name = names[names[0][0] != '\0'];
-        errno = ENAMETOOLONG;
-        if (size > NAME_MAX)
-            return -1;
-        *(char *)mempcpy(name, next, size) = '\0';
-        next += size;
-        if ((name == names[0] ? mknodat(dir, name, S_IFCHR, 0)
-                              : linkat(dir, names[0], dir, name, 0)) < 0)
-            return -1;
-    }
-    return dir < 0 ? -1 : 0;
-}
 
 static int clone_source(const struct sbx_view *view, const struct sbx_step *step, int64_t flags)
 {
@@ -172,7 +41,7 @@ static int clone_hosts_proc(void)
 static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
 {
     char mode[16];
-    (void)snprintf(mode, sizeof mode, "%o", mode_or(step, 0755));
+    (void)snprintf(mode, sizeof mode, "%o", sbx_mode_or(step, 0755));
     const struct sbx_setting tmpfs[] = { { "mode", mode }, { 0 } };
     const struct sbx_setting devpts[] = { { "ptmxmode", "0666" }, { "mode", "0620" }, { 0 } };
     switch (step->op) {
@@ -188,7 +57,7 @@ static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
     }
 }
 
-static int attach(int mount, const struct place *place)
+static int attach(int mount, const struct sbx_place *place)
 {
     sbx_autoclose int target =
         mount < 0 ? -1 : sbx_open(place->dir, place->name, O_PATH | O_NOFOLLOW, 0);
@@ -241,7 +110,7 @@ static int overlay_on_fuse(struct sbx_view *view, const struct sbx_plan *plan,
 {
     char name[32];
     (void)snprintf(name, sizeof name, ".fuse%d", view->failed_step);
-    struct place place = { .dir = view->scratch, .name = name };
+    struct sbx_place place = { .dir = view->scratch, .name = name };
     sbx_autoclose int lower = new_fuse_mount(view, plan, step);
     if (lower < 0 || mkdirat(view->scratch, name, 0755) < 0 || attach(lower, &place) < 0)
         return -1;
@@ -270,20 +139,17 @@ static int new_overlay(struct sbx_view *view, const struct sbx_plan *plan,
 
 /* OVERLAY is the step's mount if it is an overlay, or the negative errno that refused it. */
 static int run_step(const struct sbx_view *view, const struct sbx_step *step, int overlay,
-                    struct place *place)
+                    struct sbx_place *place)
 {
     sbx_autoclose int mount = step->op == SBX_OVERLAY ? overlay : -1;
-    if (find_place(view, step->target, place) < 0)
+    if (sbx_place_find(view->scratch, step->target, place) < 0)
         return -1;
     switch (step->op) {
     case SBX_DIRECTORY:
-        return make_directory(view, step, place);
     case SBX_FILE:
-        return make_file(view, step, place);
     case SBX_SYMLINK:
-        return make_symlink(step, place);
     case SBX_WHITEOUT:
-        return make_whiteouts(step, place);
+        return sbx_place_fill(view->scratch, step, place);
     case SBX_OVERLAY:
         errno = -overlay;
         if (overlay < 0 && (step->flags & SBX_FALLBACK)) {
@@ -304,15 +170,80 @@ static int run_step(const struct sbx_view *view, const struct sbx_step *step, in
     }
 }
 
-static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const int *overlays,
-                     struct sbx_error *err)
+/* The steps of a plan in the order in which they run. The middle two can run side by side. */
+enum part {
+    TOPS,    /* directly in the scratch area */
+    LAYERS,  /* the directories below one that holds an overlay's upper layer */
+    PATCHES, /* the rest of the scratch area */
+    MOUNTS,  /* in the sandbox */
+};
+
+struct progress {
+    int overlay; /* an overlay step's mount, once it is made; else negative */
+    enum part part;
+    bool is_leaf; /* an overlay of the kernel's, with no other below it */
+};
+
+struct work {
+    struct sbx_view *view;
+    const struct sbx_plan *plan;
+    struct progress *steps;
+    atomic_bool layers_taken, layers_made;
+    _Atomic int64_t next_leaf;
+};
+
+static bool is_below(const char *path, const char *directory, size_t size)
 {
-    autoclose_place struct place place = { .dir = -1 };
-    for (int i = 0; i < plan->step_count; i++) {
-        const struct sbx_step *step = &plan->steps[i];
+    return path && strncmp(path, directory, size) == 0 && path[size] == '/';
+}
+
+static void divide(struct work *work)
+{
+    const struct sbx_step *steps = work->plan->steps;
+    const char *upper = NULL;
+    for (int64_t i = work->plan->step_count - 1; i >= 0; i--) {
+        const struct sbx_step *step = &steps[i];
+        bool is_leaf =
+            step->op == SBX_OVERLAY && !(step->flags & (SBX_FUSE_LOWER | SBX_FUSE_WHOLE));
+        size_t size = is_leaf && step->target[1] ? strlen(step->target) : 0;
+        for (int64_t later = i + 1; is_leaf && later < work->plan->step_count; later++)
+            is_leaf = steps[later].op != SBX_OVERLAY ||
+                      !is_below(steps[later].target, step->target, size);
+        work->steps[i] = (struct progress){ -1, step->target[0] == '/' ? MOUNTS : TOPS, is_leaf };
+        upper = is_leaf && step->upper ? step->upper : upper;
+    }
+    for (int64_t i = 0; i < work->plan->step_count; i++) {
+        if (steps[i].upper && !is_below(upper, steps[i].upper, strcspn(steps[i].upper, "/")))
+            work->steps[i].is_leaf = false; /* its layer may be half made when the mate gets there */
+        size_t size = strcspn(steps[i].target, "/");
+        if (size > 0 && steps[i].target[size])
+            work->steps[i].part =
+                steps[i].op == SBX_DIRECTORY && is_below(upper, steps[i].target, size) ? LAYERS
+                                                                                       : PATCHES;
+    }
+}
+
+/* Filling a directory changes its time, so that is set once all are full. */
+static void date_directories(const struct work *work, enum part part)
+{
+    sbx_autoplace struct sbx_place place = { .dir = -1 };
+    for (int i = 0; i < work->plan->step_count; i++) {
+        const struct sbx_step *step = &work->plan->steps[i];
+        if (work->steps[i].part == part && step->op == SBX_DIRECTORY && step->mtime != -1 &&
+            sbx_place_find(work->view->scratch, step->target, &place) >= 0)
+            (void)sbx_place_date(&place, step->mtime);
+    }
+}
+
+static int run_part(const struct work *work, enum part part, struct sbx_error *err)
+{
+    struct sbx_view *view = work->view;
+    sbx_autoplace struct sbx_place place = { .dir = -1 };
+    for (int i = 0; i < work->plan->step_count; i++) {
+        const struct sbx_step *step = &work->plan->steps[i];
         view->failed_step = i;
-        if (in_scratch(step) != !overlays ||
-            run_step(view, step, overlays ? overlays[i] : -1, &place) == 0)
+        if (work->steps[i].part != part ||
+            run_step(view, step, work->steps[i].overlay, &place) == 0)
             continue;
         if (!(step->flags & SBX_OPTIONAL))
             return describe_failure(step, errno, err);
@@ -322,37 +253,63 @@ static int run_steps(struct sbx_view *view, const struct sbx_plan *plan, const i
     return 0;
 }
 
-/* Filling a directory changes its time, so that is set once all are full. */
-static void date_directories(const struct sbx_view *view, const struct sbx_plan *plan)
+/* Both threads run this. It reports nothing: what fails here is tried again by init alone. */
+static void make_leaves(void *argument)
 {
-    autoclose_place struct place place = { .dir = -1 };
-    for (const struct sbx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->op != SBX_DIRECTORY || step->mtime == -1 || !in_scratch(step))
-            continue;
-        if (find_place(view, step->target, &place) >= 0)
-            (void)set_mtime(&place, step->mtime);
+    struct work *work = argument;
+    const struct sbx_plan *plan = work->plan;
+    int scratch = work->view->scratch;
+    if (!atomic_exchange(&work->layers_taken, true)) {
+        sbx_autoplace struct sbx_place place = { .dir = -1 };
+        for (int i = 0; i < plan->step_count; i++)
+            if (work->steps[i].part == LAYERS &&
+                (sbx_place_find(scratch, plan->steps[i].target, &place) < 0 ||
+                 sbx_place_fill(scratch, &plan->steps[i], &place) < 0))
+                return;
+        date_directories(work, LAYERS);
+        work->layers_made = true;
     }
+    for (int64_t i; work->layers_made && (i = work->next_leaf++) < plan->step_count;) {
+        if (work->steps[i].is_leaf)
+            work->steps[i].overlay = sbx_overlay_mount(scratch, &plan->steps[i], plan->guards);
+    }
+}
+
+static int run_parts(struct work *work, struct sbx_error *err)
+{
+    struct sbx_view *view = work->view;
+    const struct sbx_plan *plan = work->plan;
+    divide(work);
+    if (run_part(work, TOPS, err) < 0)
+        return -err->code;
+    sbx_mate_give(&view->mate, make_leaves, work);
+    if (run_part(work, PATCHES, err) < 0)
+        return -err->code;
+    date_directories(work, PATCHES);
+    make_leaves(work);
+    sbx_mate_finish(&view->mate);
+    if (!work->layers_made && run_part(work, LAYERS, err) < 0)
+        return -err->code;
+    date_directories(work, TOPS);
+    /* Last to first: the kernel objects to an upper layer inside one that is already in use. */
+    for (int64_t i = plan->step_count - 1; i >= 0; i--) {
+        view->failed_step = (int)i;
+        if (plan->steps[i].op == SBX_OVERLAY && work->steps[i].overlay < 0)
+            work->steps[i].overlay = new_overlay(view, plan, &plan->steps[i]);
+    }
+    return run_part(work, MOUNTS, err);
 }
 
 static int run_plan(struct sbx_view *view, const struct sbx_plan *plan, struct sbx_error *err)
 {
-    if (run_steps(view, plan, NULL, err) < 0)
-        return -err->code;
-    date_directories(view, plan);
-
-    size_t size = sizeof(int) * ((size_t)plan->step_count + 1);
-    int *overlays = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (overlays == MAP_FAILED || fchdir(view->descriptors) < 0)
+    size_t size = sizeof(struct progress) * ((size_t)plan->step_count + 1);
+    struct work work = { .view = view, .plan = plan };
+    work.steps = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (work.steps == MAP_FAILED || fchdir(view->descriptors) < 0)
         return sbx_fail(err, errno, "prepare the overlays");
-    sbx_overlays_mount_leaves(view->scratch, plan, overlays);
-    /* Last to first: the kernel objects to an upper layer inside one that is already in use. */
-    for (int64_t i = plan->step_count - 1; i >= 0; i--) {
-        view->failed_step = (int)i;
-        if (plan->steps[i].op == SBX_OVERLAY && overlays[i] < 0)
-            overlays[i] = new_overlay(view, plan, &plan->steps[i]);
-    }
-    int result = run_steps(view, plan, overlays, err);
-    (void)munmap(overlays, size);
+    int result = run_parts(&work, err);
+    sbx_mate_finish(&view->mate);
+    (void)munmap(work.steps, size);
     return result;
 }
 
@@ -366,8 +323,12 @@ int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
         return sbx_fail(err, errno, "open /proc");
     view->scratch = sbx_mount_new("tmpfs", settings, 0);
     if (view->scratch < 0 || sbx_mount_attach(view->scratch, place) < 0 ||
-        mkdirat(view->scratch, ROOT, 0755) < 0)
+        mkdirat(view->scratch, SBX_ROOT, 0755) < 0)
         return sbx_fail(err, errno, "mount a tmpfs");
+    /* Once two threads share the table of descriptors, the kernel takes milliseconds to enlarge it.
+     */
+    (void)close(fcntl(view->scratch, F_DUPFD_CLOEXEC, ROOM_FOR_OVERLAYS));
+    sbx_mate_start(&view->mate);
     return 0;
 }
 
@@ -391,7 +352,7 @@ int sbx_view_build(struct sbx_view *view, const struct sbx_plan *plan, struct sb
     (void)umask(mask);
     (void)setrlimit(RLIMIT_NOFILE, &files);
 
-    sbx_autoclose int root = sbx_open(view->scratch, ROOT, O_PATH | O_DIRECTORY, 0);
+    sbx_autoclose int root = sbx_open(view->scratch, SBX_ROOT, O_PATH | O_DIRECTORY, 0);
     sbx_close(&view->scratch);
     sbx_close(&view->descriptors);
     if (root < 0 || sbx_mount_pivot(root) < 0)

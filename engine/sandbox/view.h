@@ -2,9 +2,11 @@
 #ifndef SBX_VIEW_H
 #define SBX_VIEW_H
 
+#include "sandbox/mate.h"
 #include "sandbox/plan.h"
 
 struct sbx_view {
+    struct sbx_mate mate;
     int scratch;     /* the private tmpfs */
     int descriptors; /* /proc/self/fd */
     int launcher;    /* where skipped steps are reported */

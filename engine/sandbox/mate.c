@@ -1,0 +1,75 @@
+#include "sandbox/mate.h"
+
+#include <sched.h>
+#include <sys/single_threaded.h>
+
+#include "base/clock.h"
+
+enum {
+    STACK = 256 << 10
+};
+
+static const int64_t PATIENCE = SBX_MILLISECOND / 2;
+
+static void *work(void *argument)
+{
+    struct sbx_mate *mate = argument;
+    while (sem_wait(&mate->called) < 0)
+        continue;
+    if (mate->job)
+        mate->job(mate->argument);
+    return NULL;
+}
+
+void sbx_mate_start(struct sbx_mate *mate)
+{
+    cpu_set_t allowed;
+    pthread_attr_t attributes;
+    *mate = (struct sbx_mate){ 0 };
+    if (!__libc_single_threaded || sched_getaffinity(0, sizeof allowed, &allowed) < 0 ||
+        CPU_COUNT(&allowed) < 2)
+        return;
+    (void)sem_init(&mate->called, 0, 0);
+    (void)pthread_attr_init(&attributes);
+    (void)pthread_attr_setstacksize(&attributes, STACK);
+    mate->exists = pthread_create(&mate->thread, &attributes, work, mate) == 0;
+    (void)pthread_attr_destroy(&attributes);
+}
+
+static void place(const struct sbx_mate *mate, bool beside_us)
+{
+    cpu_set_t cpus;
+    int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof cpus, &cpus) < 0)
+        return;
+    CPU_CLR(current, &cpus);
+    if (!beside_us) {
+        CPU_ZERO(&cpus);
+        CPU_SET(current, &cpus);
+    }
+    (void)pthread_setaffinity_np(mate->thread, sizeof cpus, &cpus);
+}
+
+void sbx_mate_give(struct sbx_mate *mate, void (*job)(void *), void *argument)
+{
+    if (!mate->exists)
+        return;
+    mate->job = job;
+    mate->argument = argument;
+    place(mate, true);
+    (void)sem_post(&mate->called);
+}
+
+void sbx_mate_finish(struct sbx_mate *mate)
+{
+    struct timespec deadline = sbx_timespec(sbx_now(CLOCK_MONOTONIC) + PATIENCE);
+    if (!mate->exists)
+        return;
+    mate->exists = false;
+    (void)sem_post(&mate->called);
+    /* On a busy machine it may be waiting for its CPU, while ours is now free. */
+    if (pthread_clockjoin_np(mate->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0) {
+        place(mate, false);
+        (void)pthread_join(mate->thread, NULL);
+    }
+}
