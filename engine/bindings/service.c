@@ -70,6 +70,12 @@ static int start(lua_State *L)
     return 1;
 }
 
+static int service_release(lua_State *L)
+{
+    (void)shutdown(((struct service *)luaL_checkudata(L, 1, SERVICE))->leash, SHUT_WR);
+    return 0;
+}
+
 /* Returns what the function returned, or its error. With `true`, the process is left unreaped. */
 static int service_close(lua_State *L)
 {
@@ -92,7 +98,9 @@ static int service_close(lua_State *L)
 
 int luaopen_sbx_core_service(lua_State *L)
 {
-    static const luaL_Reg methods[] = { { "close", service_close }, { 0 } };
+    static const luaL_Reg methods[] = { { "release", service_release },
+                                        { "close", service_close },
+                                        { 0 } };
     static const luaL_Reg functions[] = { { "start", start }, { 0 } };
     sbx_define_class(L, SERVICE, methods);
     luaL_newlib(L, functions);

@@ -54,7 +54,7 @@ static int empty(struct removal *removal, int dir, const char *name, int depth)
 {
     sbx_autoclose int fd = open_for_emptying(dir, name);
     if (fd < 0)
-        return -1;
+        return errno == ENOENT ? 0 : -1;
     if (depth == 0)
         removal->top = fd;
     for (bool again = true; again;) {
@@ -77,7 +77,7 @@ static int remove_entry(struct removal *removal, int dir, const char *name, int 
     if (errno != EISDIR)
         return -1;
     /* A mount point gives EBUSY here, so it is never entered. */
-    if (unlinkat(dir, name, AT_REMOVEDIR) == 0)
+    if (unlinkat(dir, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
         return 0;
     if (errno != ENOTEMPTY && errno != EEXIST)
         return -1;
@@ -85,7 +85,9 @@ static int remove_entry(struct removal *removal, int dir, const char *name, int 
         sbx_autoclose int writable = open_for_emptying(dir, name);
         return writable < 0 ? -1 : hoist(removal, dir, name);
     }
-    return empty(removal, dir, name, depth) < 0 ? -1 : unlinkat(dir, name, AT_REMOVEDIR);
+    if (empty(removal, dir, name, depth) < 0)
+        return -1;
+    return unlinkat(dir, name, AT_REMOVEDIR) == 0 || errno == ENOENT ? 0 : -1;
 }
 
 int sbx_empty_tree(int dir, const char *name)

@@ -137,11 +137,11 @@ static int new_overlay(struct sbx_view *view, const struct sbx_plan *plan,
     return mount < 0 ? -code : mount;
 }
 
-/* OVERLAY is the step's mount if it is an overlay, or the negative errno that refused it. */
-static int run_step(const struct sbx_view *view, const struct sbx_step *step, int overlay,
+/* MADE is the step's mount if it has one already. For an overlay, it is else a negative errno. */
+static int run_step(const struct sbx_view *view, const struct sbx_step *step, int made,
                     struct sbx_place *place)
 {
-    sbx_autoclose int mount = step->op == SBX_OVERLAY ? overlay : -1;
+    sbx_autoclose int mount = made;
     if (sbx_place_find(view->scratch, step->target, place) < 0)
         return -1;
     switch (step->op) {
@@ -151,14 +151,14 @@ static int run_step(const struct sbx_view *view, const struct sbx_step *step, in
     case SBX_WHITEOUT:
         return sbx_place_fill(view->scratch, step, place);
     case SBX_OVERLAY:
-        errno = -overlay;
-        if (overlay < 0 && (step->flags & SBX_FALLBACK)) {
-            report_skipped(view, step, -overlay, false);
+        errno = -made;
+        if (made < 0 && (step->flags & SBX_FALLBACK)) {
+            report_skipped(view, step, -made, false);
             mount = clone_source(view, step, step->flags | SBX_READ_ONLY);
         }
         return attach(mount, place);
     default:
-        mount = new_mount(view, step);
+        mount = made < 0 ? new_mount(view, step) : made;
         if (mount < 0 && errno == EPERM && step->op == SBX_PROC && (step->flags & SBX_FALLBACK)) {
             report_skipped(view, step, errno, false);
             mount = clone_hosts_proc();
@@ -179,7 +179,7 @@ enum part {
 };
 
 struct progress {
-    int overlay; /* an overlay step's mount, once it is made; else negative */
+    int mount; /* once it is made; else negative */
     enum part part;
     bool is_leaf; /* an overlay of the kernel's, with no other below it */
 };
@@ -189,7 +189,7 @@ struct work {
     const struct sbx_plan *plan;
     struct progress *steps;
     atomic_bool layers_taken, layers_made;
-    _Atomic int64_t next_leaf;
+    _Atomic int64_t next_leaf, next_other;
 };
 
 static bool is_below(const char *path, const char *directory, size_t size)
@@ -214,7 +214,8 @@ static void divide(struct work *work)
     }
     for (int64_t i = 0; i < work->plan->step_count; i++) {
         if (steps[i].upper && !is_below(upper, steps[i].upper, strcspn(steps[i].upper, "/")))
-            work->steps[i].is_leaf = false; /* its layer may be half made when the mate gets there */
+            work->steps[i].is_leaf =
+                false; /* its layer may be half made when the mate gets there */
         size_t size = strcspn(steps[i].target, "/");
         if (size > 0 && steps[i].target[size])
             work->steps[i].part =
@@ -242,8 +243,7 @@ static int run_part(const struct work *work, enum part part, struct sbx_error *e
     for (int i = 0; i < work->plan->step_count; i++) {
         const struct sbx_step *step = &work->plan->steps[i];
         view->failed_step = i;
-        if (work->steps[i].part != part ||
-            run_step(view, step, work->steps[i].overlay, &place) == 0)
+        if (work->steps[i].part != part || run_step(view, step, work->steps[i].mount, &place) == 0)
             continue;
         if (!(step->flags & SBX_OPTIONAL))
             return describe_failure(step, errno, err);
@@ -253,8 +253,15 @@ static int run_part(const struct work *work, enum part part, struct sbx_error *e
     return 0;
 }
 
+/* Whether it is a mount that needs nothing from any other step. */
+static bool stands_alone(const struct sbx_step *step)
+{
+    return step->op == SBX_TMPFS || step->op == SBX_DEVPTS || step->op == SBX_PROC ||
+           (step->op == SBX_BIND && step->source && step->source[0] == '/');
+}
+
 /* Both threads run this. It reports nothing: what fails here is tried again by init alone. */
-static void make_leaves(void *argument)
+static void make_mounts(void *argument)
 {
     struct work *work = argument;
     const struct sbx_plan *plan = work->plan;
@@ -271,8 +278,11 @@ static void make_leaves(void *argument)
     }
     for (int64_t i; work->layers_made && (i = work->next_leaf++) < plan->step_count;) {
         if (work->steps[i].is_leaf)
-            work->steps[i].overlay = sbx_overlay_mount(scratch, &plan->steps[i], plan->guards);
+            work->steps[i].mount = sbx_overlay_mount(scratch, &plan->steps[i], plan->guards);
     }
+    for (int64_t i; (i = work->next_other++) < plan->step_count;)
+        if (work->steps[i].part == MOUNTS && stands_alone(&plan->steps[i]))
+            work->steps[i].mount = new_mount(work->view, &plan->steps[i]);
 }
 
 static int run_parts(struct work *work, struct sbx_error *err)
@@ -282,11 +292,11 @@ static int run_parts(struct work *work, struct sbx_error *err)
     divide(work);
     if (run_part(work, TOPS, err) < 0)
         return -err->code;
-    sbx_mate_give(&view->mate, make_leaves, work);
+    sbx_mate_give(&view->mate, make_mounts, work);
     if (run_part(work, PATCHES, err) < 0)
         return -err->code;
     date_directories(work, PATCHES);
-    make_leaves(work);
+    make_mounts(work);
     sbx_mate_finish(&view->mate);
     if (!work->layers_made && run_part(work, LAYERS, err) < 0)
         return -err->code;
@@ -294,8 +304,8 @@ static int run_parts(struct work *work, struct sbx_error *err)
     /* Last to first: the kernel objects to an upper layer inside one that is already in use. */
     for (int64_t i = plan->step_count - 1; i >= 0; i--) {
         view->failed_step = (int)i;
-        if (plan->steps[i].op == SBX_OVERLAY && work->steps[i].overlay < 0)
-            work->steps[i].overlay = new_overlay(view, plan, &plan->steps[i]);
+        if (plan->steps[i].op == SBX_OVERLAY && work->steps[i].mount < 0)
+            work->steps[i].mount = new_overlay(view, plan, &plan->steps[i]);
     }
     return run_part(work, MOUNTS, err);
 }

@@ -152,16 +152,19 @@ Launch.__index = Launch
 ---@param unreaped? boolean for a program that is about to exit
 ---@return string[] lines what they have to say
 function Launch:finish_services(unreaped)
-  local lines = {}
+  local lines, own = {}, {}
+  for _, service in ipairs(self.services) do
+    service:release()
+  end
+  while self.endings[1] do
+    own[#own + 1] = table.remove(self.endings)()
+  end
   for index = #self.services, 1, -1 do
     for line in table.remove(self.services, index):close(unreaped):gmatch("%Z+") do
       lines[#lines + 1] = line
     end
   end
-  while self.endings[1] do
-    lines[#lines + 1] = table.remove(self.endings)()
-  end
-  return lines
+  return table.move(own, 1, #own, #lines + 1, lines)
 end
 
 ---Ends every process, and removes what was made.
@@ -243,6 +246,9 @@ end
 ---@param box sbx.Box
 ---@param afterwards? fun(sandbox: sbx.Sandbox)
 local function start_services(launch, box, afterwards)
+  if launch.changeset then
+    require("sbx.changeset.run").note_view(launch.changeset, box, launch.layout)
+  end
   for index, begin in ipairs(box.services) do
     local serve, handle = begin(launch.sandbox)
     local _ <close> = handle
@@ -292,7 +298,6 @@ local function start(launch, box, meanwhile)
   place_layer(launch, box)
   local plan, layout = M.plan(box, launch.sandbox:pid())
   if launch.changeset then
-    require("sbx.changeset.run").note_view(launch.changeset, box, layout)
     box.held[#box.held + 1] = launch.changeset.lock
   end
   plan.hold = {}

@@ -1,6 +1,7 @@
 ---@meta sbx.core.service
 
 ---@class sbx.Service
+---@field release fun(self: sbx.Service) tells it to end
 ---@field close fun(self: sbx.Service, unreaped?: boolean): string ends it, and returns its report
 
 ---@class sbx.core.service

@@ -163,6 +163,7 @@ function Changeset:begin_run(run, layer)
   end
   local began = process.now()
   record.running = true
+  problem.check(fs.remove_tree(self:own("work"))) -- of a start that was killed
   if record.since > 0 then
     local diff <close> = self:scan()
     problem.check(diff:settle(true))
@@ -209,6 +210,20 @@ function Changeset:remove_upper(upper)
   problem.check(fs.remove_tree(upper))
 end
 
+---Each overlay has a mark that only keeps it from being mounted again, which it never is. Removing
+---those while the command runs shortens the end.
+---@param has_ended fun(): boolean
+function Changeset:clear_marks(has_ended)
+  for name in pairs(fs.list(self:own("work")) or {}) do
+    local work = self:own("work/" .. name .. "/work")
+    if has_ended() then
+      return
+    elseif name:find("^%d+$") and fs.chmod(work, 448) then
+      fs.remove_tree(work .. "/incompat")
+    end
+  end
+end
+
 ---Call it once every process of the run is dead.
 ---@param interrupted? boolean the files may be in both places
 function Changeset:end_run(interrupted)
@@ -233,12 +248,17 @@ function Changeset:end_run(interrupted)
     self:settle()
   end
   self:remove_upper(live)
+  for name in pairs(fs.list(self:own("work")) or {}) do
+    fs.remove_tree(self:own("work/" .. name))
+  end
   if janitor then
     janitor:close()
   end
   problem.check(fs.remove_tree(self:own("work")))
   self.record.running = nil
-  self:save()
+  if not self:is_spent() then -- if it is, and stays, the next `open` comes to the same end
+    self:save()
+  end
 end
 
 function Changeset:remove_files()
@@ -262,10 +282,15 @@ function Changeset:remove()
   end
 end
 
----Removes it if nothing is pending and nothing can be undone.
+---Whether nothing is pending and nothing can be undone.
+---@return boolean
+function Changeset:is_spent()
+  return self.record.count == 0 and #self.record.undos == 0 and #self.record.notes == 0
+end
+
 ---@return boolean removed
 function Changeset:remove_if_spent()
-  local spent = self.record.count == 0 and #self.record.undos == 0 and #self.record.notes == 0
+  local spent = self:is_spent()
   if spent then
     self:remove()
   end

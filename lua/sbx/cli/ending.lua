@@ -37,10 +37,17 @@ function M.conclude(session, how)
   end
   if launch.changeset then
     collectgarbage("restart")
+    collectgarbage("step", -1024) -- a run with few changes needs no collection
     if not how.unasked then
       require("sbx.cli.progress").show_for(launch.changeset)
     end
     launch.changeset:end_run()
+    if launch.changeset:remove_if_spent() then
+      if not how.unstarted then
+        require("sbx.cli.say").note("no changes")
+      end
+      return sound and (result.code or 0) or nil
+    end
     local keeping = session.box.keeping --[[@as sbx.Keeping]]
     keeping.unasked = keeping.unasked or how.unasked
     sound = require("sbx.cli.review").after_run(launch.changeset, {

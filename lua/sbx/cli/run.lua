@@ -141,6 +141,11 @@ function M.with_args(recipe, args, cwd, adjust)
   if not job then
     begin(launch.sandbox)
   end
+  if launch.changeset then
+    launch.changeset:clear_marks(function()
+      return (require("sbx.core.process").wait(0, launch.sandbox:fd()))
+    end)
+  end
   local event, lost = problem.attempt(job.wait, job)
   if not event then
     problem.raise("%s", launch:finish_services()[1] or lost)
