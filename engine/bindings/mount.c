@@ -76,7 +76,7 @@ static int cover_inside(void *argument, struct sbx_error *err)
     sbx_autoclose int mount = source < 0 ? -1 : sbx_mount_clone(source, SBX_READ_ONLY);
     sbx_autoclose int target =
         mount < 0 ? -1 : sbx_open(AT_FDCWD, paths[1], O_PATH | O_NOFOLLOW, 0);
-    if (target < 0 || sbx_mount_attach(mount, target) < 0)
+    if (target < 0 || sbx_mount_attach(mount, target, "") < 0)
         return sbx_fail(err, errno, "mount %s on %s", paths[0], paths[1]);
     return 0;
 }

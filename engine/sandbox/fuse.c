@@ -40,7 +40,7 @@ static int place(int scratch, const char *name, int mount)
     if (mount < 0 || (mkdirat(scratch, name, 0755) < 0 && errno != EEXIST))
         return -1;
     sbx_autoclose int target = sbx_open(scratch, name, O_PATH | O_DIRECTORY, 0);
-    return target < 0 ? -1 : sbx_mount_attach(mount, target);
+    return target < 0 ? -1 : sbx_mount_attach(mount, target, "");
 }
 
 static int link_layer(int layers, const char *name, const char *path)
@@ -60,7 +60,7 @@ static int seal_host(void)
     sbx_autoclose int copy = scratch < 0 || aside < 0 ? -1 : sbx_mount_clone(scratch, 0);
     if (copy < 0 || sbx_mount_detach(SBX_SCRATCH) < 0 || sbx_mount_freeze("/") < 0)
         return -1;
-    return sbx_mount_attach(copy, aside);
+    return sbx_mount_attach(copy, aside, "");
 }
 
 /* The source comes without the mounts below it. A server that saw itself would hang for good. */

@@ -49,9 +49,9 @@ int sbx_mount_clone(int source, int64_t flags)
     return sbx_take_fd(&tree);
 }
 
-int sbx_mount_attach(int mount, int target)
+int sbx_mount_attach(int mount, int dir, const char *name)
 {
-    return (int)syscall(SYS_move_mount, mount, "", target, "",
+    return (int)syscall(SYS_move_mount, mount, "", dir, name,
                         MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
@@ -92,7 +92,7 @@ int sbx_mount_guard_proc(int proc)
         sbx_autoclose int place = sbx_open(dir, entry->d_name, O_PATH, 0);
         sbx_autoclose int copy =
             place < 0 ? -1 : sbx_mount_clone(place, SBX_READ_ONLY | SBX_DEVICES);
-        if (copy < 0 || sbx_mount_attach(copy, place) < 0)
+        if (copy < 0 || sbx_mount_attach(copy, place, "") < 0)
             return -1;
     }
     errno = listing.error;

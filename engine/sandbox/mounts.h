@@ -13,7 +13,8 @@ struct sbx_setting {
 int sbx_mount_new(const char *type, const struct sbx_setting *settings, int64_t flags);
 int sbx_mount_clone(int source, int64_t flags);
 
-int sbx_mount_attach(int mount, int target);
+/* Puts it on NAME in DIR, which is not followed; or with "" on DIR itself. */
+int sbx_mount_attach(int mount, int dir, const char *name);
 int sbx_mount_move(const char *from, const char *to);
 int sbx_mount_detach(const char *path);
 

@@ -59,9 +59,7 @@ static int new_mount(const struct sbx_view *view, const struct sbx_step *step)
 
 static int attach(int mount, const struct sbx_place *place)
 {
-    sbx_autoclose int target =
-        mount < 0 ? -1 : sbx_open(place->dir, place->name, O_PATH | O_NOFOLLOW, 0);
-    return target < 0 ? -1 : sbx_mount_attach(mount, target);
+    return mount < 0 ? -1 : sbx_mount_attach(mount, place->dir, place->name);
 }
 
 static int describe_failure(const struct sbx_step *step, int code, struct sbx_error *err)
@@ -332,7 +330,7 @@ int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
     if (view->descriptors < 0 || place < 0)
         return sbx_fail(err, errno, "open /proc");
     view->scratch = sbx_mount_new("tmpfs", settings, 0);
-    if (view->scratch < 0 || sbx_mount_attach(view->scratch, place) < 0 ||
+    if (view->scratch < 0 || sbx_mount_attach(view->scratch, place, "") < 0 ||
         mkdirat(view->scratch, SBX_ROOT, 0755) < 0)
         return sbx_fail(err, errno, "mount a tmpfs");
     /* Once two threads share the table of descriptors, the kernel takes milliseconds to enlarge it.

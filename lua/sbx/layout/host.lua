@@ -85,6 +85,13 @@ function M.current(init)
   for _, entry in ipairs(mounts) do
     entry.type = entry.target == "/proc" and "proc" or entry.type -- init's scratch area is there
   end
+  local stat = remembered(fs.stat)
+  local function rights(path)
+    local found = user.uid ~= 0 and stat(path)
+    -- As most of the system's are. An ACL that granted more would show in the group's bits.
+    local is_plain = found and found.uid ~= user.uid and found.mode & 63 == 45 -- 055
+    return is_plain and found and found.type == "directory" and 5 or fs.rights(path)
+  end
   return M.new({
     mounts = mounts,
     uid = user.uid,
@@ -94,8 +101,8 @@ function M.current(init)
     fuse_obstacle = overlay.fuse_obstacle,
     list = fs.list,
     readlink = fs.readlink,
-    rights = remembered(fs.rights),
-    stat = remembered(fs.stat),
+    rights = remembered(rights),
+    stat = stat,
   })
 end
 
