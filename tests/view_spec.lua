@@ -291,3 +291,17 @@ World.each_user("a host that refuses sandboxes", function(w)
     assert.matches("userns, }' | sudo tee /etc/apparmor.d/sbx", out, 1, true)
   end)
 end, { World.tester })
+
+World.each_user("a directory beside a mount", function(w)
+  it("is no change of the run's if the host changes or removes it meanwhile", function()
+    local out = w:sh(
+      [[mkdir ~/closed ~/removed; mkfifo ~/step
+      sbx run --name c sh -c 'echo; read x; touch f' <>~/step >~/out 2>/dev/null &
+      until [ -s ~/out ]; do sleep 0.01; done
+      chmod 700 ~/closed; rmdir ~/removed; echo >~/step; wait
+      sbx status --json c | grep -o '"path": "[^"]*' | sed 's#.*/##']],
+      "mkdir $HOME/m; mount -t tmpfs none $HOME/m"
+    )
+    assert.equal("f\n", out)
+  end)
+end)

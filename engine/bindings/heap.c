@@ -9,7 +9,7 @@
 
 enum {
     REGION = 1 << 20,
-    BLOCK = 96 << 10,
+    BLOCK = 64 << 10,
     GRAIN = 16,
     LARGEST = 16 << 10,
     POPULATE_WRITE = 23 /* from Linux 5.14 */

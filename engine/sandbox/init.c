@@ -346,6 +346,8 @@ static int build(struct init *init, struct sbx_view *view, struct sbx_error *err
     if (wire.broken)
         return sbx_fail(err, EPROTO, "read the plan");
     wire.fd_count = 0; /* these stay open to the end */
+    if (init->expects_renames)
+        plan.guards |= SBX_NO_UUIDS; /* both came with Linux 6.6 */
     if (sbx_cgroups_open(&init->limits.cgroups, &plan, err) < 0 ||
         sbx_view_build(view, &plan, err) < 0 || carry_renames(init, &plan, err) < 0 ||
         sbx_privileges_drop(&plan, err) < 0)

@@ -2,11 +2,14 @@
 
 #include <sched.h>
 #include <sys/single_threaded.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
 enum {
-    STACK = 256 << 10
+    STACK = 256 << 10,
+    SETXID_SIGNAL = 33
 };
 
 static const int64_t PATIENCE = SBX_MILLISECOND / 2;
@@ -32,7 +35,11 @@ void sbx_mate_start(struct sbx_mate *mate)
     (void)sem_init(&mate->called, 0, 0);
     (void)pthread_attr_init(&attributes);
     (void)pthread_attr_setstacksize(&attributes, STACK);
+    /* glibc gives a signal of its own a handler here, and commands must inherit the caller's. */
+    uint64_t action[4];
+    (void)syscall(SYS_rt_sigaction, SETXID_SIGNAL, NULL, action, sizeof *action);
     mate->exists = pthread_create(&mate->thread, &attributes, work, mate) == 0;
+    (void)syscall(SYS_rt_sigaction, SETXID_SIGNAL, action, NULL, sizeof *action);
     (void)pthread_attr_destroy(&attributes);
 }
 

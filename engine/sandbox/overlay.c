@@ -52,7 +52,7 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, int64_t guards)
     bool privileged = guards & SBX_PRIVILEGED_LAYERS;
     bool redirects = !lasting && !(guards & SBX_CARRY_RENAMES);
     /* Kernels are built with different defaults, and a layer must mean the same on all of them. */
-    struct sbx_setting settings[10] = { { "lowerdir", lowerdir },
+    struct sbx_setting settings[11] = { { "lowerdir", lowerdir },
                                         { "metacopy", "off" },
                                         { "xino", lasting ? "off" : "on" } };
     struct sbx_setting *next = settings + 3;
@@ -62,6 +62,8 @@ int sbx_overlay_mount(int scratch, const struct sbx_step *step, int64_t guards)
         *next++ = (struct sbx_setting){ "upperdir", upperdir };
         *next++ = (struct sbx_setting){ "workdir", workdir };
         *next++ = (struct sbx_setting){ "index", "off" };
+        if (guards & SBX_NO_UUIDS)
+            *next++ = (struct sbx_setting){ "uuid", "null" };
         if (step->flags & SBX_VOLATILE)
             *next = (struct sbx_setting){ "volatile", NULL };
     }

@@ -63,6 +63,7 @@ enum sbx_guard {
     SBX_PRIVILEGED_LAYERS = 1 << 4, /* overlays use trusted.* attributes and rename directories */
     SBX_CARRY_RENAMES = 1 << 5,     /* sbx renames the directories that an overlay will not */
     SBX_DENY_CGROUPS = 1 << 6,      /* no cgroup namespace, without which none can be mounted */
+    SBX_NO_UUIDS = 1 << 7, /* set by init where the kernel would make one for each overlay */
 };
 
 struct sbx_plan {

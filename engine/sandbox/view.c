@@ -18,7 +18,8 @@
 #include "sandbox/wire.h"
 
 enum {
-    ROOM_FOR_OVERLAYS = 500
+    ROOM_FOR_OVERLAYS = 500,
+    MOST_MADE_AHEAD = 32 /* each takes a descriptor until it is attached */
 };
 
 static int clone_source(const struct sbx_view *view, const struct sbx_step *step, int64_t flags)
@@ -187,7 +188,7 @@ struct work {
     const struct sbx_plan *plan;
     struct progress *steps;
     atomic_bool layers_taken, layers_made;
-    _Atomic int64_t next_leaf, next_other;
+    _Atomic int64_t next_leaf, next_other, made_ahead;
 };
 
 static bool is_below(const char *path, const char *directory, size_t size)
@@ -211,9 +212,9 @@ static void divide(struct work *work)
         upper = is_leaf && step->upper ? step->upper : upper;
     }
     for (int64_t i = 0; i < work->plan->step_count; i++) {
+        /* Its layer may be half made when the mate gets there. */
         if (steps[i].upper && !is_below(upper, steps[i].upper, strcspn(steps[i].upper, "/")))
-            work->steps[i].is_leaf =
-                false; /* its layer may be half made when the mate gets there */
+            work->steps[i].is_leaf = false;
         size_t size = strcspn(steps[i].target, "/");
         if (size > 0 && steps[i].target[size])
             work->steps[i].part =
@@ -279,7 +280,8 @@ static void make_mounts(void *argument)
             work->steps[i].mount = sbx_overlay_mount(scratch, &plan->steps[i], plan->guards);
     }
     for (int64_t i; (i = work->next_other++) < plan->step_count;)
-        if (work->steps[i].part == MOUNTS && stands_alone(&plan->steps[i]))
+        if (work->steps[i].part == MOUNTS && stands_alone(&plan->steps[i]) &&
+            work->made_ahead++ < MOST_MADE_AHEAD)
             work->steps[i].mount = new_mount(work->view, &plan->steps[i]);
 }
 
@@ -333,8 +335,7 @@ int sbx_view_prepare(struct sbx_view *view, struct sbx_error *err)
     if (view->scratch < 0 || sbx_mount_attach(view->scratch, place, "") < 0 ||
         mkdirat(view->scratch, SBX_ROOT, 0755) < 0)
         return sbx_fail(err, errno, "mount a tmpfs");
-    /* Once two threads share the table of descriptors, the kernel takes milliseconds to enlarge it.
-     */
+    /* A table of descriptors that two threads share takes milliseconds to enlarge. */
     (void)close(fcntl(view->scratch, F_DUPFD_CLOEXEC, ROOM_FOR_OVERLAYS));
     sbx_mate_start(&view->mate);
     return 0;

@@ -12,6 +12,28 @@ function M.world()
   return world
 end
 
+-- Makes a git project, four caches and five secret directories. Returns bubblewrap's command line.
+function M.confined(w)
+  w:sh([[git init -q .; touch a; git add a; git commit -qm first
+  cd; mkdir -p .config .cache .local .npm .bun .ssh .aws .kube .gnupg .docker]])
+
+  -- bubblewrap gets the same binds, masks and lasting cache overlays.
+  local bwrap = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /run --bind /tmp /tmp"
+    .. " --bind /var/tmp /var/tmp --ro-bind ~ ~ --bind $PWD $PWD --bind $PWD/.git $PWD/.git"
+    .. " --ro-bind $PWD/.git/hooks $PWD/.git/hooks --ro-bind $PWD/.git/config $PWD/.git/config"
+    .. " --unshare-pid --unshare-ipc --unshare-uts"
+  for cache in ("cache local npm bun"):gmatch("%S+") do
+    w:sh(("mkdir -p ~/layer/%s/{upper,work}"):format(cache))
+    bwrap = bwrap
+      .. (" --overlay-src ~/.X --overlay ~/layer/X/upper ~/layer/X/work ~/.X"):gsub("X", cache)
+  end
+  for secret in ("ssh aws kube gnupg docker"):gmatch("%S+") do
+    bwrap = bwrap .. " --tmpfs ~/." .. secret
+  end
+
+  return bwrap
+end
+
 -- Each contestant is { label, command, prepare = script }. The first is the peer that ratios are to.
 -- With `options.less`, that command's time is taken off every figure.
 function M.race(world, title, rounds, contestants, options)

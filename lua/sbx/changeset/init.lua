@@ -19,6 +19,7 @@ local user = require("sbx.user")
 ---@field live? boolean it is a look at a run that goes on; see sbx.changeset.live
 ---@field progress? fun(doing: string): sbx.Progress
 ---@field made_directory? boolean
+---@field made? table<string, integer> the modes of the directories that its run's overlays began with
 ---@field memory? sbx.Handle the tmpfs that has the run's layer, if no disk can
 local Changeset = {}
 Changeset.__index = Changeset
@@ -224,6 +225,29 @@ function Changeset:clear_marks(has_ended)
   end
 end
 
+---A directory that was made only to mount an overlay says nothing, whatever the host has done to its own.
+---@param changeset sbx.Changeset
+---@param live string
+local function drop_unused(changeset, live)
+  local order = paths.sorted(changeset.made or {})
+  for index = #order, 2, -1 do
+    local path = order[index]
+    local theirs = fs.stat(path)
+    local upper = live .. path
+    local ours = (not theirs or theirs.ctime > changeset.record.since)
+      and paths.resolve(upper) == upper
+      and fs.stat(upper)
+    if
+      ours
+      and ours.type == "directory"
+      and ours.mode == changeset.made[path]
+      and not next(fs.list(upper, 1) or { true })
+    then
+      fs.remove_tree(upper)
+    end
+  end
+end
+
 ---Call it once every process of the run is dead.
 ---@param interrupted? boolean the files may be in both places
 function Changeset:end_run(interrupted)
@@ -242,6 +266,7 @@ function Changeset:end_run(interrupted)
     janitor:release()
   end
   fs.chmod(live, 448) -- it was a likeness of /
+  drop_unused(self, live)
   local settled = not interrupted and fs.stat(live) and self:settle(nil, { files = live })
   move_entries(live, self.directory)
   if not settled then

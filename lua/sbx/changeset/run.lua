@@ -69,7 +69,11 @@ end
 ---@param box sbx.Box
 ---@param layout sbx.Layout
 function M.note_view(changeset, box, layout)
-  local overlays = {}
+  local overlays, state = {}, layout.layers[box.layer]
+  changeset.made = {}
+  for path in pairs(state and state.made or {}) do
+    changeset.made[path] = layout.host:likeness("directory", path, "").mode
+  end
   for path, zone in pairs(changeset.record.privileged and layout.zones or {}) do
     overlays[#overlays + 1] = zone.layer and path or nil
   end
