@@ -1,5 +1,5 @@
 ---`--debug`: the plan, one line for each step.
-local launcher = require("sbx.launch")
+local design = require("sbx.design")
 local paths = require("sbx.path")
 local text = require("sbx.text")
 
@@ -32,8 +32,8 @@ end
 ---@param command string[]
 ---@return integer status
 function M.print(box, command)
-  local plan, layout = launcher.plan(box)
-  line("namespaces", "mount pid " .. describe(launcher.namespaces(box), {}))
+  local plan, layout = design.plan(box)
+  line("namespaces", "mount pid " .. describe(design.namespaces(box), {}))
   for _, step in ipairs(plan.steps) do
     local details = describe(step, { op = true, target = true, mtime = true })
     line(step.op, text.shell_word(step.target) .. " " .. details)

@@ -1,6 +1,7 @@
 ---`sbx --launcher`: runs a recipe for a program that embeds sbx. See engine/client/launcher.h.
 local Session = require("sbx.live.session")
 local core = require("sbx.core.launcher")
+local design = require("sbx.design")
 local launcher = require("sbx.launch")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
@@ -85,13 +86,12 @@ function M.main(dialect)
         "SBX_PROGRAM and the library are of different versions"
       )
       local recipe, args, cwd = choose(request --[[@as string[] ]])
-      local box = launcher.describe(recipe, args, cwd)
+      local box = design.describe(recipe, args, cwd)
       box.variables.PWD = box.variables.PWD or cwd
       box.live = true
       local launch = launcher.start(box)
       local description
-      description, entry =
-        require("sbx.live.running").publish(box, launch, launcher.environment(box))
+      description, entry = require("sbx.live.running").publish(box, launch, design.environment(box))
       session = Session.new(recipe, box, launch, description)
       require("sbx.cli.run").report_view(box, launch, args.verbose)
       session:call_hooks("before", args)

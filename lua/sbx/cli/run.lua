@@ -1,6 +1,7 @@
 ---`sbx recipe`: runs one command under a recipe, and says how it ended.
 local arguments = require("sbx.cli.arguments")
 local console = require("sbx.core.console")
+local design = require("sbx.design")
 local launcher = require("sbx.launch")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
@@ -82,7 +83,7 @@ end
 function M.with_args(recipe, args, cwd, adjust)
   local caller = console.inherited()
   recipe = require("sbx.recipe").configured(recipe, args, cwd)
-  local box = launcher.describe(recipe, args, cwd)
+  local box = design.describe(recipe, args, cwd)
   if #box.command == 0 then
     problem.misuse("no command to run; try: sbx recipe %s -- ls", recipe.file or recipe.name)
   end
@@ -111,7 +112,7 @@ function M.with_args(recipe, args, cwd, adjust)
         note("%s", line)
       end
     end
-    environment = environment or launcher.environment(box)
+    environment = environment or design.environment(box)
     job = require("sbx.cli.job").start(sandbox, {
       argv = box.command,
       env = environment,
@@ -125,7 +126,7 @@ function M.with_args(recipe, args, cwd, adjust)
   -- The command is queued behind the plan, unless something must come between them.
   local waits = args.verbose or recipe:has("before")
   local launch <close> = launcher.start(box, not waits and begin or nil)
-  environment = environment or launcher.environment(box)
+  environment = environment or design.environment(box)
   local description, entry = require("sbx.live.running").publish(box, launch, environment)
   local _ <close> = entry
   M.report_view(box, launch, args.verbose)
