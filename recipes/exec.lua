@@ -9,7 +9,7 @@ return sbx.recipe({
       name = "on-disk",
       value = "DIR",
       bare = "/var/tmp",
-      help = "Keep the changes on disk until it ends, not in memory (default: /var/tmp)",
+      help = "Keep changes that will be dropped on disk, not in memory (default: /var/tmp)",
     },
   },
   configure = function(box, args)
@@ -25,7 +25,5 @@ return sbx.recipe({
     box:read_only("/sys")
     box:fresh_run()
     box:ssh(not args.no_ssh_agent)
-
-    box:limit({ timeout = args.timeout, memory = args.memory, pids = args.pids, cpus = args.cpus })
   end,
 })

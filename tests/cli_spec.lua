@@ -49,6 +49,14 @@ World.each_user("the command line", function(w)
     end)
   end
 
+  it("names the cause of common slips", function()
+    w:fails(125, "--apply=all", "sbx run --apply all true")
+    w:fails(125, "--on-disk=/var/tmp", "sbx exec --on-disk /var/tmp true")
+    w:fails(125, "SBX_FUSE must be", "SBX_FUSE=0 sbx exec true")
+    w:fails(127, "needs one: sh -c", "sbx exec 'echo a; ls'")
+    assert.matches("^Usage: sbx claude .* %[ARGUMENT", (w:sh("sbx claude --help")))
+  end)
+
   it("refuses an unknown command with status 2", function()
     w:fails(2, "no command or recipe is named 'exce'", "sbx exce true")
   end)

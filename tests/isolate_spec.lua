@@ -111,6 +111,25 @@ World.each_user("isolate", function(w)
     assert.equal("cat .ssh/id.pub\ncat .ssh/config\ncat .ssh/known_hosts\ngo\nkube\nready\n", out)
   end)
 
+  it("hides a secret that the host makes with its directory, in a home that is writable", function()
+    local out = w:sh(
+      [[cd; mkfifo step
+      sbx isolate --writable . sh -c 'echo; read x; cat .pi/agent/auth.json; ls .pi/agent' <>step >out &
+      until [ -s out ]; do sleep 0.01; done
+      mkdir -p .pi/agent; echo secret >.pi/agent/auth.json; sleep 1; echo >step; wait; cat out]]
+    )
+    assert.equal("\nauth.json\n", out)
+  end)
+
+  it("says when --hide names nothing, or what git tracks", function()
+    w:sh("git init -q; mkdir d e; touch a b d/f e/f; git add a d")
+    local said = w:try("sbx isolate --hide a --hide b --hide d --hide e --hide typo true").err
+    assert.equal("a d ", (said:gsub("[^\n]*\n", function(line)
+      return line:match("git tracks .*/(%a+):") and line:match("/(%a+):") .. " " or ""
+    end)))
+    assert.matches("typo does not exist", said)
+  end)
+
   it("withholds secret variables from every process, and says so in one line", function()
     for _, words in ipairs({ "isolate", "exec --hide-secrets", "run --hide-secrets" }) do
       local out, err = w:sh(

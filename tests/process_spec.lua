@@ -61,6 +61,12 @@ World.each_user("processes", function(w)
     assert.equal(4, w:try(prefix .. "sbx exec sh -c 'exit 4'").code)
   end)
 
+  it("leaves the command every CPU, however init's threads are delayed", function()
+    local delayed = "strace -f -o /dev/null -e trace=sched_setaffinity"
+      .. " -e inject=sched_setaffinity:delay_enter=50000 -E ASAN_OPTIONS=detect_leaks=0 "
+    assert.equal(w:sh("nproc"), (w:sh(delayed .. "sbx exec nproc")))
+  end)
+
   it("goes on when a command that stopped itself is continued from inside", function()
     local script = [[sbx exec sh -c '(until grep -q "^State:.T" /proc/$$/status; do :; done
       sleep 0.1; kill -CONT $$) & kill -STOP $$; echo on']]

@@ -195,6 +195,44 @@ print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]
     )
   end)
 
+  it(
+    "conflicts with a directory that the host renames into place, during the run or later",
+    function()
+      local function conflicts(name)
+        return (
+          w:sh(
+            "sbx status --json "
+              .. name
+              .. [[ | grep conflict | grep -o 'relative": "[^"]*' | cut -d'"' -f3 | xargs]]
+          )
+        )
+      end
+      w:sh([[mkdir v1 v2; for f in v1/f v1/g v2/f v2/g; do echo $f >$f; done; mkfifo ~/step
+      sbx run --name a sh -c 'mkdir out; echo a >out/f; echo a >out/a'; sleep 0.03
+      sbx run --name later sh -c 'mkdir out; echo b >out/f; echo b >out/b'
+      sbx run --name during sh -c 'mkdir out; echo c >out/f; echo c >>v1/f; rm v1/g; echo; read x' \
+        <>~/step >~/out &
+      until [ -s ~/out ]; do sleep 0.01; done; sleep 0.03
+      sbx apply a; touch out/new; mv v1 v0; mv v2 v1; echo >~/step; wait]])
+      assert.matches("out/f .*v1/f v1/g\n$", conflicts("during"))
+      assert.equal("out/f\n", conflicts("later"))
+      assert.equal("a\nb\nf\nnew\n", (w:sh("sbx apply later --force 2>/dev/null; ls out")))
+    end
+  )
+
+  it(
+    "is not taken for the newest when that is outside the store, nor discarded with strays",
+    function()
+      w:sh(
+        "sbx run --name kept touch a; sbx run --upper ~/up touch b; sleep 0.03; echo x >~/up/notes"
+      )
+      assert.matches("outside the store, in /.*/up\n", w:try("sbx discard").err)
+      assert.matches("up/notes was put there after", w:try("sbx discard ~/up").err)
+      assert.matches("kept has no change at", w:try("sbx status kept typo").err)
+      assert.matches("removed kept", w:try("mv ~/up/notes .; sbx discard ~/up; sbx discard").err)
+    end
+  )
+
   it("undoes one apply after another", function()
     local script =
       'echo 0 >f; for n in 1 2; do sbx run --apply sh -c "echo $n >>f"; sleep 0.02; done'
@@ -314,6 +352,15 @@ open("f", "w")']]
     )
     assert.equal("a filler\n1\n2\n", out)
     assert.matches("big: No space left on device\nNothing is lost", err)
+  end)
+
+  it("is copied to a filesystem that takes no sendfile", function()
+    w:sh(
+      [[cd ~/other; seq 20000 >~/numbers; sbx run --name c cp ~/numbers .
+      strace -o ~/trace -e inject=sendfile:error=EINVAL -E ASAN_OPTIONS=detect_leaks=0 sbx apply c
+      grep -q INJECTED ~/trace; cmp numbers ~/numbers]],
+      "mkdir $HOME/other; mount -t tmpfs -o mode=777 none $HOME/other; chown $OWNER $HOME/other"
+    )
   end)
 
   it("is there for Lua as sbx.diff", function()

@@ -153,8 +153,13 @@ World.each_user("--root", function(w)
     local out = root:sh("HOME=$BASE/root " .. command .. owners, SYSTEM)
     assert.equal("0:0:755\n0:0:755\n0:0:755\n0:0:644\n4242:4242:644\n", out)
     assert.matches("c ", w:sh("sbx list"), 1, true)
-    root:sh("HOME=$BASE/root " .. command:gsub(" apply ", " undo "), SYSTEM)
-    assert.equal(before, w:snapshot(w.base .. "/opt"))
+    for _, verb in ipairs({ "undo", "discard" }) do
+      command = w:fails(1, "root's rights", "sbx " .. verb .. " c", SYSTEM).err
+        :match("sudo ([^\n]*)")
+      root:sh("HOME=$BASE/root " .. command, SYSTEM)
+      assert.equal(before, w:snapshot(w.base .. "/opt"))
+    end
+    assert.equal("", (w:sh("sbx list")))
   end)
 
   it("gives no way to the host through the servers or the user's rights", function()

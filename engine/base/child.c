@@ -7,6 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 static void block_signals(sigset_t *before)
 {
     sigset_t all;
@@ -36,7 +40,11 @@ pid_t sbx_clone(int (*function)(void *), void *argument, int flags, char *stack_
 pid_t sbx_vfork(int (*function)(void *), void *argument, int flags)
 {
     _Alignas(16) char stack[64 * 1024];
-    return sbx_clone(function, argument, CLONE_VFORK | flags, stack + sizeof stack);
+    pid_t pid = sbx_clone(function, argument, CLONE_VFORK | flags, stack + sizeof stack);
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack); /* an exec has left the child's frames */
+#endif
+    return pid;
 }
 
 /* A new process tends to queue behind its parent. */

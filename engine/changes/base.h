@@ -1,7 +1,8 @@
 /*
  * What a layer expects to find on the host, path by path. A path with no record conflicts if the
- * host's entry has a ctime after the run began. Records make that exact from the end of the run
- * on, and say what apply and undo themselves are about to touch, which makes them the journal.
+ * host's entry has a ctime after the run began, or is in a directory renamed since then. Records
+ * make that exact from the end of the run on, and say what apply and undo themselves are about to
+ * touch, which makes them the journal.
  *
  * The file is a header and an array of records, in the machine's byte order. It is replaced as a
  * whole.

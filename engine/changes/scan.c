@@ -196,6 +196,25 @@ static void keep_ancestors(struct sbx_tree *tree, uint32_t index)
     }
 }
 
+/*
+ * What is below a renamed directory keeps its ctime. Without a record there are only signs: a
+ * rename changes the ctimes of the directory and its parent, and not its mtime as a new entry
+ * would.
+ */
+static bool was_moved_in(const struct scan *scan, const struct sbx_node *node,
+                         const struct pair *pair, const struct sbx_record *record, bool is_opaque)
+{
+    int64_t since = scan->layer->since;
+    if (!S_ISDIR(node->host_mode) || scan->layer->lasting)
+        return false;
+    if (record)
+        return (record->flags & SBX_RECORD_ABSENT) ||
+               (record->stamp && record->stamp != (int64_t)node->host_identity);
+    return node->host_ctime > since &&
+           (!node->parent || scan->tree->nodes[node->parent].host_ctime > since) &&
+           (is_opaque || node->host_ctime != sbx_time_of(pair->host_st.stx_mtime));
+}
+
 static int read_directory_marks(struct scan *scan, uint32_t index, int dir, const struct pair *pair,
                                 const struct sbx_record *record)
 {
@@ -212,9 +231,11 @@ static int read_directory_marks(struct scan *scan, uint32_t index, int dir, cons
     if (opaque < 0)
         return -1;
     bool marked = opaque && !(node->flags & SBX_OPAQUE);
-    /* The kernel marks every new directory. One that the host has made since was never deleted. */
-    if (marked && born_since && !layer->lasting &&
-        !(record && !(record->flags & SBX_RECORD_ABSENT)))
+    node->flags |= was_moved_in(scan, node, pair, record, opaque) ? SBX_MOVED_IN : 0;
+    /* The kernel marks every new directory. One that the host has got since was never deleted. */
+    bool got_since =
+        record ? (record->flags & SBX_RECORD_ABSENT) && S_ISDIR(node->host_mode) : born_since;
+    if (marked && got_since && !layer->lasting)
         return sbx_layer_clear_opaque(layer, pair->ours);
     node->flags |= marked ? SBX_OPAQUE : 0;
     if (node->flags & SBX_HIDDEN)
@@ -228,8 +249,7 @@ static int read_directory_marks(struct scan *scan, uint32_t index, int dir, cons
     return 0;
 }
 
-/* What comes back from a team's folder has its group, and so could not be changed in a later run.
- */
+/* What comes back from a team's folder has its group, which would keep a later run from it. */
 static void reclaim(const struct sbx_layer *layer, struct pair *pair)
 {
     const struct statx *st = &pair->st;
@@ -305,7 +325,8 @@ static int classify(struct scan *scan, struct sbx_node *node, const struct pair 
         node->kind = same ? SBX_UNCHANGED : SBX_MODIFIED;
     }
     node->flags |= judge(scan->layer, node, pair, record);
-    if ((node->flags & SBX_HIDDEN) && node->host_mode)
+    if (node->host_mode &&
+        ((node->flags & SBX_HIDDEN) || (!record && (node->flags & SBX_MOVED_IN))))
         node->flags |= SBX_CONFLICT;
     /* An apply replaced this with a companion, which must go back with the names linked to it. */
     if (scan->layer->displaced && !node->kind && node->mode && (node->flags & SBX_HOST_LINKED) &&
@@ -329,7 +350,7 @@ static int visit(struct scan *scan, uint32_t index, bool in_layer)
     node->key = sbx_key_below(parent->key, name, strlen(name));
     const struct sbx_mark *mark = sbx_map_find(&scan->marks, node->key);
     const struct sbx_record *record = sbx_map_find(&scan->layer->base, node->key);
-    node->flags = (mark ? mark->flags : 0) |
+    node->flags = (mark ? mark->flags : 0) | (parent->flags & SBX_MOVED_IN) |
                   (S_ISDIR(parent->mode) ? parent->flags & (SBX_HIDDEN | SBX_PROTECTED) : 0);
 
     struct pair pair = { 0 };

@@ -102,9 +102,13 @@ static int record(struct sbx_map *base, const struct sbx_layer *layer, const str
                   bool for_run)
 {
     bool troubled = node->flags & (SBX_CONFLICT | SBX_REPLACED);
-    /* A new directory may have the origin of one that the host deleted, and was forced back. */
+    /*
+     * The host may rename a directory to where a new one goes, and then old ctimes prove nothing.
+     * A new directory may also have the origin of one that the host deleted, and was forced back.
+     */
     bool needs_one = node->host_mode || troubled || (node->flags & SBX_WAS_CONFLICT) ||
-                     (S_ISDIR(node->mode) && sbx_map_find(&layer->base, node->key));
+                     (S_ISDIR(node->mode) && (layer->tree.nodes[node->parent].host_mode ||
+                                              sbx_map_find(&layer->base, node->key)));
     if (!needs_one)
         return 0;
     /* The old record stands, so that the conflict ends if the host puts things back. */

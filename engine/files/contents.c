@@ -7,12 +7,23 @@
 
 #include "base/fd.h"
 
+/* For a filesystem that takes no sendfile, such as eCryptfs. */
+static ssize_t copy_block(int from, int to, off_t *start, size_t most)
+{
+    char block[16 * 1024];
+    ssize_t count = pread(from, block, most < sizeof block ? most : sizeof block, *start);
+    *start += count;
+    return count > 0 && sbx_write_all(to, block, (size_t)count) < 0 ? -1 : count;
+}
+
 static int copy_range(int from, int to, off_t start, off_t end)
 {
     if (start > 0 && lseek(to, start, SEEK_SET) < 0)
         return -1;
     while (start < end) {
         ssize_t count = sendfile(to, from, &start, (size_t)(end - start));
+        if (count < 0 && errno == EINVAL)
+            count = copy_block(from, to, &start, (size_t)(end - start));
         if (count <= 0)
             return (int)count;
     }

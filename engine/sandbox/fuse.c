@@ -13,10 +13,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
-
 #include "base/child.h"
 #include "base/fd.h"
 #include "files/remove.h"
@@ -89,6 +85,14 @@ static int arrange_layers(const struct sbx_step *step)
     return fchdir(layers);
 }
 
+/* The server passes on that a filesystem has no ACLs, and the kernel then denies all access. */
+static bool goes_without_acls(const struct sbx_step *step)
+{
+    return (step->flags & SBX_SQUASH) ||
+           (step->source && getxattr(step->source, "system.posix_acl_access", NULL, 0) < 0 &&
+            errno == ENOTSUP);
+}
+
 static void write_options(const struct sbx_step *step, char options[static 256])
 {
     bool whole = step->flags & SBX_FUSE_WHOLE;
@@ -100,10 +104,7 @@ static void write_options(const struct sbx_step *step, char options[static 256])
     if (whole && step->upper)
         size += snprintf(options + size, 256 - (size_t)size,
                          ",upperdir=upper,workdir=work,writeback=0,fsync=0");
-    /* The server passes on that a filesystem has no ACLs, and the kernel then denies all access. */
-    if ((step->flags & SBX_SQUASH) ||
-        (step->source && getxattr(step->source, "system.posix_acl_access", NULL, 0) < 0 &&
-         errno == ENOTSUP))
+    if (goes_without_acls(step))
         size += snprintf(options + size, 256 - (size_t)size, ",noacl");
     if (step->flags & SBX_SQUASH)
         (void)snprintf(options + size, 256 - (size_t)size, ",squash_to_uid=%u,squash_to_gid=%u",
@@ -148,9 +149,6 @@ static int become_server(void *argument)
     const char *words[] = { "fuse-overlayfs", "-f", "-o", options, ("/dev/fd/" DEVICE_FD), NULL };
     if (arrange_layers(server->step) == 0 && carry_capabilities() == 0 && setsid() >= 0 &&
         keep_only_device(server->device) == 0) {
-#ifdef __SANITIZE_ADDRESS__
-        __asan_handle_no_return(); /* these frames are on init's stack, and are never left */
-#endif
         errno = ENOENT;
         for (int64_t i = 0; i < server->programs->count && errno == ENOENT; i++)
             (void)execve(server->programs->items[i], (char *const *)words, (char *[]){ NULL });
@@ -210,9 +208,9 @@ int sbx_fuse_mount(const struct sbx_step *step, const struct sbx_strings *progra
     bool writable = (step->flags & SBX_FUSE_WHOLE) && step->upper;
     sbx_autoclose int mount =
         sbx_mount_new("fuse", settings, step->flags | (writable ? 0 : SBX_READ_ONLY));
-    if (mount >= 0 && (step->flags & SBX_SQUASH) && !(step->flags & SBX_FUSE_WHOLE)) {
+    if (mount >= 0 && !(step->flags & SBX_FUSE_WHOLE)) {
         sbx_autoclose int kernels = device;
-        device = sbx_fuse_relay(kernels);
+        device = sbx_fuse_relay(kernels, goes_without_acls(step));
     }
     struct server server = { step, programs, device, 0 };
     if (mount < 0 || device < 0 || sbx_vfork(become_server, &server, CLONE_NEWNS | SIGCHLD) < 0)

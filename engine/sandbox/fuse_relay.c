@@ -20,13 +20,36 @@ enum {
     SERVER = 1,
     BUFFER_SIZE =
         32 << 20, /* the kernel wants room for the largest write, even with none to come */
-    MAX_LISTING = 64 << 10
+    MAX_LISTING = 64 << 10,
+    STATX_REQUEST = 52 /* from Linux 6.6 */
 };
 
 struct relay {
     void *buffer;
+    bool without_acls;
     uint64_t listing_xattrs; /* the request that does so and has no answer yet, or 0 */
 };
+
+static bool is_acl(const char *key)
+{
+    return strncmp(key, ACL_PREFIX, strlen(ACL_PREFIX)) == 0;
+}
+
+/* The error with which we answer a request ourselves, or 0. */
+static int refusal(const struct relay *relay, const struct fuse_in_header *header)
+{
+    const char *key = (const char *)(header + 1) + sizeof(struct fuse_getxattr_in);
+    switch (header->opcode) {
+    case FUSE_IOCTL:
+        return ENOTTY;
+    case STATX_REQUEST:
+        return ENOSYS;
+    case FUSE_GETXATTR:
+        return relay->without_acls && is_acl(key) ? ENODATA : 0;
+    default:
+        return 0;
+    }
+}
 
 static int pass_request(struct relay *relay)
 {
@@ -35,9 +58,15 @@ static int pass_request(struct relay *relay)
     ssize_t size = read(DEVICE, buffer, BUFFER_SIZE);
     if (size < 0)
         return errno == EAGAIN || errno == ENOENT ? 0 : -1;
+    struct fuse_out_header answer = { sizeof answer, -refusal(relay, header), header->unique };
+    if (answer.error) {
+        (void)!write(DEVICE, &answer, sizeof answer);
+        return 0;
+    }
     if (header->opcode == FUSE_OPEN)
         ((struct fuse_open_in *)(header + 1))->flags &= ~O_NOATIME;
-    if (header->opcode == FUSE_LISTXATTR && ((struct fuse_getxattr_in *)(header + 1))->size > 0)
+    if (relay->without_acls && header->opcode == FUSE_LISTXATTR &&
+        ((struct fuse_getxattr_in *)(header + 1))->size > 0)
         relay->listing_xattrs = header->unique;
     struct fuse_read_in *listing = (void *)(header + 1);
     if ((header->opcode == FUSE_READDIR || header->opcode == FUSE_READDIRPLUS) &&
@@ -53,7 +82,7 @@ static void drop_acls(struct fuse_out_header *header)
     char *kept = (char *)(header + 1);
     for (const char *key = kept, *next; key < end; key = next) {
         next = key + strnlen(key, (size_t)(end - key - 1)) + 1;
-        if (strncmp(key, ACL_PREFIX, strlen(ACL_PREFIX)) != 0)
+        if (!is_acl(key))
             kept = (char *)memmove(kept, key, (size_t)(next - key)) + (next - key);
     }
     header->len = (uint32_t)(kept - (char *)header);
@@ -80,9 +109,9 @@ static int pass_answer(struct relay *relay)
     return 0;
 }
 
-static void serve(void)
+static void serve(bool without_acls)
 {
-    struct relay relay = { 0 };
+    struct relay relay = { .without_acls = without_acls };
     relay.buffer = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     while (relay.buffer != MAP_FAILED) {
@@ -99,7 +128,7 @@ static void serve(void)
     }
 }
 
-int sbx_fuse_relay(int device)
+int sbx_fuse_relay(int device, bool without_acls)
 {
     int ends[2];
     if (fcntl(device, F_SETFL, O_NONBLOCK) < 0 ||
@@ -112,7 +141,7 @@ int sbx_fuse_relay(int device)
         int above = fcntl(ours, F_DUPFD, 2);
         if (setsid() >= 0 && dup2(device, DEVICE) == DEVICE && dup2(above, SERVER) == SERVER &&
             syscall(SYS_close_range, 2, ~0U, 0) == 0)
-            serve();
+            serve(without_acls);
         _exit(0);
     }
     return pid < 0 ? -1 : sbx_take_fd(&servers);

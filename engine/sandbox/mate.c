@@ -1,6 +1,5 @@
 #include "sandbox/mate.h"
 
-#include <sched.h>
 #include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -8,7 +7,7 @@
 #include "base/clock.h"
 
 enum {
-    STACK = 256 << 10,
+    STACK = 1 << 20,
     SETXID_SIGNAL = 33
 };
 
@@ -26,11 +25,10 @@ static void *work(void *argument)
 
 void sbx_mate_start(struct sbx_mate *mate)
 {
-    cpu_set_t allowed;
     pthread_attr_t attributes;
     *mate = (struct sbx_mate){ 0 };
-    if (!__libc_single_threaded || sched_getaffinity(0, sizeof allowed, &allowed) < 0 ||
-        CPU_COUNT(&allowed) < 2)
+    if (!__libc_single_threaded || sched_getaffinity(0, sizeof mate->allowed, &mate->allowed) < 0 ||
+        CPU_COUNT(&mate->allowed) < 2)
         return;
     (void)sem_init(&mate->called, 0, 0);
     (void)pthread_attr_init(&attributes);
@@ -43,40 +41,33 @@ void sbx_mate_start(struct sbx_mate *mate)
     (void)pthread_attr_destroy(&attributes);
 }
 
-static void place(const struct sbx_mate *mate, bool beside_us)
-{
-    cpu_set_t cpus;
-    int current = sched_getcpu();
-    if (current < 0 || sched_getaffinity(0, sizeof cpus, &cpus) < 0)
-        return;
-    CPU_CLR(current, &cpus);
-    if (!beside_us) {
-        CPU_ZERO(&cpus);
-        CPU_SET(current, &cpus);
-    }
-    (void)pthread_setaffinity_np(mate->thread, sizeof cpus, &cpus);
-}
-
 void sbx_mate_give(struct sbx_mate *mate, void (*job)(void *), void *argument)
 {
+    cpu_set_t others = mate->allowed;
     if (!mate->exists)
         return;
     mate->job = job;
     mate->argument = argument;
-    place(mate, true);
+    CPU_CLR(sched_getcpu(), &others);
+    (void)pthread_setaffinity_np(mate->thread, sizeof others, &others);
     (void)sem_post(&mate->called);
 }
 
 void sbx_mate_finish(struct sbx_mate *mate)
 {
     struct timespec deadline = sbx_timespec(sbx_now(CLOCK_MONOTONIC) + PATIENCE);
+    cpu_set_t ours;
     if (!mate->exists)
         return;
     mate->exists = false;
     (void)sem_post(&mate->called);
+    if (pthread_clockjoin_np(mate->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
+        return;
     /* On a busy machine it may be waiting for its CPU, while ours is now free. */
-    if (pthread_clockjoin_np(mate->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0) {
-        place(mate, false);
-        (void)pthread_join(mate->thread, NULL);
-    }
+    CPU_ZERO(&ours);
+    CPU_SET(sched_getcpu(), &ours);
+    (void)pthread_setaffinity_np(mate->thread, sizeof ours, &ours);
+    (void)pthread_join(mate->thread, NULL);
+    /* If it had just ended, glibc has moved us instead, and commands would inherit that. */
+    (void)sched_setaffinity(0, sizeof mate->allowed, &mate->allowed);
 }

@@ -6,12 +6,14 @@
 #define SBX_MATE_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdbool.h>
 
 struct sbx_mate {
     bool exists;
     pthread_t thread;
+    cpu_set_t allowed;
     sem_t called;
     void (*job)(void *);
     void *argument;

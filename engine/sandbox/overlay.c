@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -99,12 +100,35 @@ int sbx_overlay_memory(bool privileged)
     return memory.mount;
 }
 
+/* ZFS before 2.2 cannot, for one. */
+static bool renames_with_whiteout(int dir)
+{
+    char names[2][32];
+    for (int i = 0; i < 2; i++)
+        (void)snprintf(names[i], sizeof *names, ".sbx-probe-%d-%d", getpid(), i);
+    if (mknodat(dir, names[0], S_IFREG, 0) < 0)
+        return false;
+    bool works = renameat2(dir, names[0], dir, names[1], RENAME_WHITEOUT) == 0;
+    for (int i = 0; i < 2; i++)
+        (void)unlinkat(dir, names[i], 0);
+    return works;
+}
+
+/* Without user.* attributes (tmpfs before Linux 6.6) an overlay mounts, and then rmdir fails. */
+static bool memory_fits(void)
+{
+    sbx_autoclose int fd = memfd_create("probe", MFD_CLOEXEC);
+    return fd >= 0 && fsetxattr(fd, "user.sbx.probe", "", 0, 0) == 0;
+}
+
 bool sbx_overlay_fits(const char *directory)
 {
     struct statfs filesystem;
-    sbx_autoclose int fd = directory ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-                                     : memfd_create("probe", MFD_CLOEXEC);
-    if (fd < 0 || fstatfs(fd, &filesystem) < 0)
+    if (!directory)
+        return memory_fits();
+    sbx_autoclose int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstatfs(fd, &filesystem) < 0 ||
+        (fgetxattr(fd, "user.sbx.probe", NULL, 0) < 0 && errno == ENOTSUP))
         return false;
     switch (filesystem.f_type) {
     case OVERLAYFS_SUPER_MAGIC:
@@ -113,8 +137,13 @@ bool sbx_overlay_fits(const char *directory)
     case V9FS_MAGIC:
     case FUSE_SUPER_MAGIC:
         return false;
+    case TMPFS_MAGIC:
+        return memory_fits();
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case BTRFS_SUPER_MAGIC:
+        return true;
     default:
-        /* Without user.* attributes (tmpfs before Linux 6.6) it mounts, and then rmdir fails. */
-        return fgetxattr(fd, "user.sbx.probe", NULL, 0) >= 0 || errno != ENOTSUP;
+        return renames_with_whiteout(fd);
     }
 }

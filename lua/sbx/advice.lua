@@ -150,7 +150,7 @@ function M.on_start(message, code)
   elseif code == "ENOSPC" and message:find("namespace") then
     return namespace_count_advice()
   elseif code == "ENOSYS" then
-    return "sbx needs Linux 5.12 or later. In a container, its seccomp filter may be the cause:\n"
+    return "sbx needs Linux 5.15 or later. In a container, its seccomp filter may be the cause:\n"
       .. "start it with --security-opt seccomp=unconfined."
   elseif code == "ENODEV" and not (fs.read("/proc/filesystems") or ""):find("\toverlay\n") then
     return "The kernel has not loaded overlayfs. Reboot if it was just upgraded, or else:\n"

@@ -48,7 +48,10 @@ end
 ---@param cwd string
 ---@return sbx.Box
 function M.describe(recipe, args, cwd)
-  local command = args.command
+  local command, fuse = args.command, overlay.fuse_mode
+  if fuse and not paths.set_of("on off lower whole")[fuse] then
+    problem.raise("SBX_FUSE must be on, off, lower or whole, not '%s'", fuse)
+  end
   for _, ancestor in ipairs(recipe:lineage()) do
     command = ancestor.command and ancestor.command(args) or command
   end

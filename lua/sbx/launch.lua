@@ -88,9 +88,8 @@ local function enforce(launch, limits, plan)
   elseif user.uid ~= 0 and not (limits.memory or limits.cpus) then
     plan.max_processes = limits.pids -- in a user namespace this counts the sandbox alone
     for _, step in ipairs(plan.steps) do -- the helpers of an overlay count too
-      local servers = step.fuse_lower and step.squash and 2
-        or (step.fuse_lower or step.fuse_whole) and 1
-      plan.max_processes = plan.max_processes + (servers or 0)
+      local servers = step.fuse_whole and 1 or step.fuse_lower and 2 or 0
+      plan.max_processes = plan.max_processes + servers
     end
   else
     wanted.pids = user.uid == 0 and limits.pids or nil

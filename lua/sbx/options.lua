@@ -74,7 +74,16 @@ M.common = {
     effect = calls("writable"),
     help = "Let writes here go straight to the host",
   },
-  { name = "hide", value = "PATH", many = true, effect = calls("hide"), help = "Hide this path" },
+  {
+    name = "hide",
+    value = "PATH",
+    many = true,
+    effect = function(box, path)
+      box:hide(path)
+      require("sbx.project").warn_of_hiding(box, box:resolve(path))
+    end,
+    help = "Hide this path",
+  },
   {
     name = "show",
     value = "PATH",

@@ -16,7 +16,7 @@ local user = require("sbx.user")
 ---@field fuse? boolean fuse-overlayfs writes it, since the kernel cannot
 
 ---"off", or what fuse-overlayfs is to serve even without need: "lower" or "whole".
-M.fuse_mode = os.getenv("SBX_FUSE")
+M.fuse_mode = (os.getenv("SBX_FUSE") or ""):lower():match("%S+")
 
 ---Not looked for on PATH: it runs with the host's files in view, so no sandbox may have written it.
 M.FUSE_PROGRAMS = M.fuse_mode == "off" and {}

@@ -59,9 +59,9 @@ function M.find(cwd)
   return { root = cwd }
 end
 
----Tells whether git tracks a file.
+---Tells whether git tracks a file, or perhaps something in a directory.
 ---@param project sbx.Project
----@return fun(path: string): boolean
+---@return fun(path: string, is_directory?: boolean): boolean
 function M.tracker(project)
   local index = project.git and fs.read(project.git .. "/index", 1 << 30) or ""
   -- Names are plain text in the usual index, each after the low byte of its length.
@@ -71,10 +71,34 @@ function M.tracker(project)
     local git <close> = require("sbx.review.git").new()
     index = git:staged(index) or ""
   end
-  return function(path)
+  return function(path, is_directory)
     local name = paths.below(path, project.root):sub(2)
+    if is_directory then
+      return index:find(
+        (is_plain and "[%z\16\32\48\64\128]." or "\t") .. name:gsub("%p", "%%%0") .. "/"
+      ) ~= nil
+    end
     return index:find((is_plain and string.char(#name & 255) or "\t") .. name .. "\0", 1, true)
       ~= nil
+  end
+end
+
+---Says so if a path that was hidden by name is absent, or if git could commit its absence.
+---@param box sbx.Box
+---@param path string
+function M.warn_of_hiding(box, path)
+  local stat, project = fs.stat(path), box:project()
+  local commits_last = (box.confined or box.keeping) and project.git
+  if not stat then
+    box:announce(("%s does not exist; it is hidden if the host makes it"):format(path))
+  elseif
+    commits_last
+    and paths.within(path, project.root)
+    and M.tracker(project)(path, stat.type == "directory")
+  then
+    box:announce(
+      ("git tracks %s: its history can be read, and a commit may record its loss"):format(path)
+    )
   end
 end
 

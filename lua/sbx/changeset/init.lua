@@ -16,7 +16,7 @@ local user = require("sbx.user")
 ---@field live? boolean it is a look at a run that goes on; see sbx.changeset.live
 ---@field progress? fun(doing: string): sbx.Progress
 ---@field made_directory? boolean
----@field made? table<string, integer> the modes of the directories that its run began with
+---@field made? table<string, sbx.Step> the directories that its run's layer began with
 ---@field memory? sbx.Handle the tmpfs that has the run's layer, if no disk can
 local Changeset = require("sbx.changeset.running")
 Changeset.__index = Changeset

@@ -100,7 +100,8 @@ function M.read(directory)
   end
   local ok, record = pcall(dkjson.decode, problem.check(fs.read(directory .. "/.sbx/record.json")))
   if not (ok and is_sound(record)) then
-    problem.raise("%s/.sbx/record.json is damaged; the changed files are still there", directory)
+    local message = directory .. "/.sbx/record.json is damaged; the changed files are still there"
+    problem.throw({ message = message, code = "EBADMSG" })
   end
   return record --[[@as sbx.Record]]
 end

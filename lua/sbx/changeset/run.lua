@@ -57,6 +57,7 @@ function M.begin(box, keeping)
   end
   if changeset:name() == changeset.directory then
     box:hide(changeset.directory)
+    store.note_outside(changeset.directory)
   end
   if changeset.record.away and not changeset.memory then
     box:hide(require("sbx.path").parent(changeset.record.away) --[[@as string]])
@@ -72,7 +73,7 @@ function M.note_view(changeset, box, layout)
   local overlays, state = {}, layout.layers[box.layer]
   changeset.made = {}
   for path in pairs(state and state.made or {}) do
-    changeset.made[path] = layout.host:likeness("directory", path, "").mode
+    changeset.made[path] = layout.host:likeness("directory", path, "")
   end
   for path, zone in pairs(changeset.record.privileged and layout.zones or {}) do
     overlays[#overlays + 1] = zone.layer and path or nil

@@ -93,22 +93,28 @@ function Changeset:clear_marks(has_ended)
   end
 end
 
+---@param stat sbx.Stat?
+---@param made sbx.Step
+---@return boolean?
+local function is_as_made(stat, made)
+  return stat
+    and stat.type == "directory"
+    and stat.mode == made.mode
+    and (not made.uid or stat.uid == made.uid and stat.gid == made.gid)
+end
+
 ---A directory that was made only to mount an overlay is no change, even if the host's has changed.
 ---@param changeset sbx.Changeset
 ---@param live string
 local function drop_unused(changeset, live)
   local order = paths.sorted(changeset.made or {})
   for index = #order, 2, -1 do
-    local path = order[index]
-    local theirs = fs.stat(path)
-    local upper = live .. path
-    local ours = (not theirs or theirs.ctime > changeset.record.since)
-      and paths.resolve(upper) == upper
-      and fs.stat(upper)
+    local theirs, made = fs.stat(order[index]), changeset.made[order[index]]
+    local upper = live .. order[index]
     if
-      ours
-      and ours.type == "directory"
-      and ours.mode == changeset.made[path]
+      (not theirs or theirs.ctime > changeset.record.since and not is_as_made(theirs, made))
+      and paths.resolve(upper) == upper
+      and is_as_made(fs.stat(upper), made)
       and not next(fs.list(upper, 1) or { true })
     then
       fs.remove_tree(upper)

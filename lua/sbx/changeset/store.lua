@@ -8,6 +8,8 @@ local user = require("sbx.user")
 
 local M = {}
 
+local OUTSIDE = user.store .. "/.outside"
+
 ---@return string
 function M.directory()
   return (paths.resolve(user.store))
@@ -108,14 +110,36 @@ function M.find(word, cwd)
   return directory
 end
 
----The newest changeset that was made from `cwd` or its project.
+---Notes a changeset outside the store, so that no other is taken for the newest.
+---@param directory string
+function M.note_outside(directory)
+  problem.attempt(paths.make_private, OUTSIDE)
+  fs.write(("%s/%016x"):format(OUTSIDE, paths.digest(directory)), directory)
+end
+
+---@param found sbx.Listed[] gets those that are still there
+local function add_outside(found)
+  for name in pairs(fs.list(OUTSIDE) or {}) do
+    local directory = fs.read(OUTSIDE .. "/" .. name, 4096) or ""
+    local record = problem.attempt(records.read, directory)
+    if record then
+      found[#found + 1] = { name = directory, directory = directory, record = record }
+    elseif not fs.stat(records.marker(directory)) then
+      os.remove(OUTSIDE .. "/" .. name)
+    end
+  end
+end
+
+---The newest changeset that was made from `cwd` or its project. One outside the store must be asked
+---for by name, since a later sandbox may have edited it.
 ---@param cwd string
 ---@param applied? boolean take the one that was applied last instead
 ---@return string? directory
 function M.newest(cwd, applied)
-  local project = require("sbx.project").find(cwd).root
+  local project, all = require("sbx.project").find(cwd).root, M.list()
   local best, best_time = nil, 0
-  for _, listed in ipairs(M.list()) do
+  add_outside(all)
+  for _, listed in ipairs(all) do
     local record = listed.record
     if record and not record.cache and (record.cwd == cwd or record.project == project) then
       local undo = record.undos[#record.undos]
@@ -124,6 +148,12 @@ function M.newest(cwd, applied)
         best, best_time = listed.directory, time
       end
     end
+  end
+  if best and paths.parent(best) ~= M.directory() then
+    problem.throw({
+      message = ("the latest changeset from here is outside the store, in %s"):format(best),
+      advice = "Name that directory, or one of those that `sbx list` shows.",
+    })
   end
   return best
 end

@@ -124,21 +124,27 @@ local function selected_paths(diff)
   return found
 end
 
----The same apply, with root's rights. Root has another store, and maybe another PATH.
+---@param words string[] they must name a changeset by its directory, as root has another store
+---@return string
+function M.with_sudo(words)
+  local program = require("sbx.core.fs").readlink("/proc/self/exe") or "sbx"
+  return text.shell_line(table.move(words, 1, #words, 3, { "sudo", program }))
+end
+
+---The same apply, with root's rights.
 ---@param changes sbx.Changes
 ---@param choose fun()
 ---@param force? boolean
 ---@return string
 local function as_root(changes, choose, force)
-  local program = require("sbx.core.fs").readlink("/proc/self/exe") or "sbx"
   changes:close()
   changes:refresh()
   choose()
-  local words = { "sudo", program, "apply", changes.changeset.directory }
+  local words = { "apply", changes.changeset.directory }
   local chosen = selected_paths(changes.diff)
   table.move(chosen, 1, #chosen, #words + 1, words)
   words[#words + 1] = force and "--force" or nil
-  return text.shell_line(words)
+  return M.with_sudo(words)
 end
 
 ---Applies, or undoes, what `choose` selects, and says so. Raises if that is refused.

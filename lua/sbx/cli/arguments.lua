@@ -16,6 +16,20 @@ local function refuse(word, known, recipe)
   return problem.misuse("unknown option '%s'; %s", word, hint)
 end
 
+---Whether the word after an option whose value may be left out is no command.
+---@param option sbx.Option
+---@param word string?
+---@return boolean
+local function is_value_of(option, word)
+  for _, choice in ipairs(option.choices or {}) do
+    if choice == word then
+      return true
+    end
+  end
+  local stat = word and word:find("/") and require("sbx.core.fs").stat(word, true)
+  return stat and stat.type == "directory" or false
+end
+
 ---@param recipe sbx.Recipe
 ---@param words string[]
 ---@param index integer of the first word after the recipe's name
@@ -48,6 +62,8 @@ function M.parse(recipe, words, index, strict)
       text = false
     elseif text and not option.value then
       problem.misuse("%s takes no value", name)
+    elseif text == nil and option.bare and is_value_of(option, words[index + 1]) then
+      problem.misuse("%s takes its value after '=': %s=%s", name, name, words[index + 1])
     elseif text == nil and not is_switch then
       index = index + 1
       text = not (words[index] or "--"):find(strict and "^%-%-" or "^%-%-$") and words[index]

@@ -2,6 +2,7 @@
 local Changes = require("sbx.review.changes")
 local Changeset = require("sbx.changeset")
 local console = require("sbx.core.console")
+local fs = require("sbx.core.fs")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
 local say = require("sbx.cli.say")
@@ -21,6 +22,7 @@ local UNPAGED_ROWS = 50
 ---@field all? boolean
 ---@field exit_code? boolean
 ---@field force? boolean
+---@field directory? string the changeset's, once that is known
 
 ---@param request sbx.Request
 ---@param applied? boolean
@@ -33,6 +35,7 @@ local function open(request, applied, looking)
       "no changeset from this directory %s; see `sbx list`",
       applied and "has an apply to undo" or "is in the store"
     )
+  request.directory = directory
   local show_progress = require("sbx.cli.progress").show_for
   local changeset, message, code = problem.attempt(Changeset.open, directory, looking)
   if looking and code == "EAGAIN" then
@@ -44,6 +47,10 @@ local function open(request, applied, looking)
     and require("sbx.changeset.record").read(directory)
   if record and record.running then
     message = directory .. " is in use by a sandbox that is still running; end that first"
+  end
+  if code == "EBADMSG" then
+    local advice = "It is left as it is. To give it up, delete " .. directory
+    problem.throw({ message = message or "", code = code, advice = advice })
   end
   problem.check(changeset, message, code)
   show_progress(changeset)
@@ -81,6 +88,8 @@ function M.status(request)
   if request.json then
     changeset:yield_turn() -- a slow reader must not hold up a run
     print_changes_json(changes)
+  elseif count == 0 and changes.diff:total(0) > 0 then
+    say.note("%s has no change at %s", changeset:name(), table.concat(request.paths, " or "))
   elseif count == 0 then
     say.note("no changes are pending in %s; `sbx list` shows all changesets", changeset:name())
   else
@@ -168,10 +177,24 @@ function M.undo(request)
   return move(request, true)
 end
 
+---A directory outside the store may have been given files that are no run's.
+---@param changeset sbx.Changeset
+local function refuse_strays(changeset)
+  local saved = changeset:name() == changeset.directory and fs.stat(changeset:own("record.json"))
+  for name in pairs(saved and fs.list(changeset.directory) or {}) do
+    local path = paths.join(changeset.directory, name)
+    local stat = name ~= ".sbx" and not fs.stat("/" .. name) and fs.stat(path)
+    if saved and stat and stat.ctime > saved.ctime then
+      problem.raise("%s was put there after the run; move it away or remove it first", path)
+    end
+  end
+end
+
 ---@param request sbx.Request
 ---@return integer status
 function M.discard(request)
   local changeset <close> = open(request)
+  refuse_strays(changeset)
   local record, name = changeset.record, changeset:name()
   local count, undoable = record.count, #record.undos > 0
   -- Only a changeset with nothing pending, and asked for by name, gives up its undo records.
@@ -192,6 +215,24 @@ function M.discard(request)
     print_json({ discarded = count })
   end
   return 0
+end
+
+---Runs one of the commands above. What root has applied or undone takes root's rights from then on.
+---@param name string
+---@param request sbx.Request
+---@return integer status
+function M.main(name, request)
+  local ok, result = xpcall(M[name], problem.locate, request)
+  if ok then
+    return result
+  end
+  local failure = result --[[@as sbx.Problem]]
+  local directory = (name == "undo" or name == "discard") and request.directory
+  if directory and failure.code == "EACCES" and user.uid ~= 0 then
+    local words = { name, directory, table.unpack(request.paths or {}) }
+    failure.advice = "It takes root's rights:\n  " .. require("sbx.cli.applying").with_sudo(words)
+  end
+  error(failure, 0)
 end
 
 ---@param listed sbx.Listed

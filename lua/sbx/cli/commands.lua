@@ -100,7 +100,7 @@ function M.main(words, cwd)
     args.paths = args.paths or {}
     table.insert(args.paths, require("sbx.path").expand(path, cwd, require("sbx.user").home))
   end
-  return require("sbx.cli.changesets")[name](args)
+  return require("sbx.cli.changesets").main(name, args)
 end
 
 return M

@@ -39,12 +39,13 @@ end
 ---@param recipe sbx.Recipe
 ---@return table parser
 local function parser_of(recipe)
-  local name = recipe.file and "recipe " .. recipe.file or recipe.name
+  local name = recipe.file and "recipe " .. recipe.file or recipe.name:gsub("^agents/", "")
+  local rest = recipe:has("command") and "ARGUMENT" or "COMMAND"
   local parser = require("argparse")("sbx " .. name, recipe.summary)
     :add_help(false)
     :help_max_width(100)
     :help_description_margin(26)
-    :usage(("Usage: sbx %s [options] [--] [COMMAND...]"):format(name))
+    :usage(("Usage: sbx %s [options] [--] [%s...]"):format(name, rest))
   for _, option in ipairs(recipe:all_options()) do
     local spelling = (option.short and "-" .. option.short .. " " or "") .. "--" .. option.name
     if option.bare then

@@ -8,6 +8,7 @@ local text = require("sbx.text")
 local M = {}
 
 local MAX_PAGED = 32 << 20
+local YES = { y = true, yes = true }
 local ANSWERS = "y all, p only the project, c choose paths, d diff, n keep for later, x discard"
 
 ---@param changes sbx.Changes
@@ -104,7 +105,7 @@ end
 ---@return string[]? chosen
 local function choose_paths(changes, dialogue)
   local chosen, project = {}, changes:find(changes.project)
-  dialogue:show("y apply it, n keep it for later, o open a directory, d diff, q stop\n")
+  dialogue:show("y apply it, n keep it for later, o open a directory, d diff, q cancel all\n")
   local completed = (not project or choose_in(changes, dialogue, project, chosen))
     and (project == 0 or choose_in(changes, dialogue, 0, chosen, project))
   return completed and chosen or nil
@@ -123,13 +124,13 @@ local function converse(changes, dialogue)
     local answer = dialogue:ask("Apply changes? [y/N/d/p/c/x]") or "n"
     local chosen = answer == "p" and changes:project_paths()
       or answer == "c" and choose_paths(changes, dialogue)
-    if answer == "y" or answer == "yes" or chosen then
+    if YES[answer] or chosen then
       return applying.apply(changes, function()
         changes:select(chosen or nil)
       end, { dialogue = dialogue })
     elseif answer == "n" or answer == "no" or answer == "" then
       return
-    elseif answer == "x" and dialogue:ask("Discard them for good? [y/N]") == "y" then
+    elseif answer == "x" and YES[dialogue:ask("Discard them for good? [y/N]")] then
       changes:select()
       changes:discard()
       changes.changeset.record.notes = {}

@@ -67,7 +67,9 @@ local function explain(event, box, launch, program)
   elseif event.kind == "unstarted" then
     local searched = event.code == 127 and not program:find("/", 1, true)
     require("sbx.cli.say").failure(
-      searched and program .. ": command not found" or event.message or ""
+      searched and program .. ": command not found" or event.message or "",
+      event.code == 127 and program:find("[%s=|;]") and "A line for a shell needs one: sh -c '...'"
+        or nil
     )
   elseif limit == "pids" and limits.pids then
     note("the command was refused a process at --pids %d", limits.pids)

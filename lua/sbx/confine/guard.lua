@@ -27,7 +27,10 @@ end
 ---@param rule sbx.Rule
 local function restore(sandbox, path, rule)
   local stat = fs.stat(path)
-  local mask = stat and stat.type == "directory" and "/run/sbx/empty" or "/dev/null"
+  if not stat then
+    return
+  end
+  local mask = stat.type == "directory" and "/run/sbx/empty" or "/dev/null"
   local source = rule.kind == "hide" and mask or rule.stand_in or path
   local done, message, code = core.cover(sandbox, source, path)
   if not done and fs.stat(path) and code ~= "ESRCH" then
@@ -47,7 +50,7 @@ local function reactions(box, sandbox, said)
       or rule.kind == "hide" and not rule.optional
     local parent = covered and paths.parent(path)
     if parent and is_hosts[parent] == nil then
-      is_hosts[parent] = (box:rule_above(path) or {}).kind == "bind" and fs.stat(parent) ~= nil
+      is_hosts[parent] = (box:rule_above(path) or {}).kind == "bind"
     end
     if is_hosts[parent] then
       found[path] = function()
@@ -65,32 +68,49 @@ local function reactions(box, sandbox, said)
   return found
 end
 
+---Watches the directory of each path, or if that is absent, the nearest one above it.
+---@param watch sbx.Watch
+---@return fun(path: string) arm
+---@return table<string, table<string, true>> awaited the paths, by the watch's id and a name
+local function watcher(watch)
+  local awaited = {}
+  local function arm(path, step)
+    local parent = paths.parent(step or path) --[[@as string]]
+    local id, message, code = watch:add(parent)
+    if code == "ENOENT" then
+      arm(path, parent)
+      id, message, code = watch:add(parent) -- it may have come meanwhile
+    end
+    problem.check(id or code == "ENOENT" or code == "EACCES" or code == "ENOTDIR", message, code)
+    if id then
+      local key = id .. "/" .. paths.name(step or path)
+      awaited[key] = awaited[key] or {}
+      awaited[key][path] = true
+    end
+  end
+  return arm, awaited
+end
+
 ---@param box sbx.Box
 ---@param sandbox sbx.Sandbox
 ---@return fun(leash: integer): string[] serve
 ---@return sbx.Watch
 function M.start(box, sandbox)
-  local said, by_watch = {}, {}
+  local said = {}
   local all = reactions(box, sandbox, said)
   local watch = problem.check(require("sbx.core.watch").start())
-  local ids = {}
-  for path, react in pairs(all) do
-    local parent = paths.parent(path) --[[@as string]]
-    local id, message, code = ids[parent], nil, nil
-    if not id then
-      id, message, code = watch:add(parent)
-    end
-    ids[parent] = id
-    problem.check(id or code == "EACCES" or code == "ENOTDIR", message, code)
-    by_watch[(id or 0) .. "/" .. paths.name(path)] = react
+  local arm, awaited = watcher(watch)
+  for path in pairs(all) do
+    arm(path)
   end
   return function(leash)
     repeat
       local ended = process.wait(-1, leash, watch:fd())
       for _, event in ipairs(ended and {} or watch:read()) do
         local lost_some = event.id < 0
-        for _, react in pairs(lost_some and all or { by_watch[event.id .. "/" .. event.name] }) do
-          react()
+        for path in pairs(lost_some and all or awaited[event.id .. "/" .. event.name] or {}) do
+          arm(path)
+          all[path]()
         end
       end
     until ended

@@ -13,7 +13,8 @@ local FILES = {
     .git-credential-cache .netrc .docker .npmrc .yarnrc.yml .pypirc
     .claude.json.backup .password-store .1password .mozilla .thunderbird .var snap
     Mail .mutt .msmtprc .bash_history .zsh_history .python_history .psql_history
-    .mysql_history .node_repl_history .viminfo .env .envrc .pgpass .my.cnf
+    .mysql_history .histfile .zhistory .sh_history .ash_history .sqlite_history
+    .irb_history .gdb_history .rediscli_history .yarnrc .node_repl_history .viminfo .env .envrc .pgpass .my.cnf
     .Xauthority .mcp-auth .claude .claude.json .codex .copilot .gemini .qwen
     .aider.conf.yml]],
   [".aider"] = "oauth-keys.env",
@@ -21,12 +22,14 @@ local FILES = {
   [".cargo"] = "credentials credentials.toml",
   [".config"] = [[sops age gcloud doctl rclone helm gh hub glab-cli op Bitwarden mozilla
     google-chrome chromium BraveSoftware microsoft-edge vivaldi opera Slack discord
-    Signal cursor goose crush]],
+    Signal cursor goose crush github-copilot]],
+  [".config/composer"] = "auth.json",
   [".config/containers"] = "auth.json",
   [".config/git"] = "credentials",
+  [".config/zsh"] = ".zsh_history",
   [".gem"] = "credentials",
   [".gradle"] = "gradle.properties",
-  [".local/share"] = "pki keyrings kwalletd opencode amp crush",
+  [".local/share"] = "pki keyrings kwalletd opencode amp crush atuin",
   [".local/share/fish"] = "fish_history",
   [".m2"] = "settings.xml",
   [".pi/agent"] = "auth.json",
@@ -44,7 +47,7 @@ local set_of = paths.set_of
 
 ---A variable is a secret if one of the words between its underscores is one of these.
 local SECRET_WORDS = set_of([[TOKEN SECRET PASSWORD PASSWD PASS PASSPHRASE CREDENTIAL CREDENTIALS
-  CREDS TOKENS SECRETS SECRETKEY APIKEY AUTHTOKEN PAT WEBHOOK DSN PGPASSWORD]])
+  CREDS TOKENS SECRETS SECRETKEY APIKEY AUTHTOKEN PAT WEBHOOK DSN PGPASSWORD SSHPASS]])
 local ENDINGS = set_of("KEY KEYS AUTH PWD")
 local SECRET_NAMES = set_of("AWS_ACCESS_KEY_ID BW_SESSION DOCKER_AUTH_CONFIG")
 

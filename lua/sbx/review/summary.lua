@@ -111,7 +111,13 @@ function Summary:find_remarks()
       self:remark(node, "runs later: " .. reason)
     end
   end
-  for _, node in ipairs(changes:find_all(known.project_hooks)) do
+  local hooks = {}
+  for _, nodes in ipairs({ changes:find_all(known.project_hooks), diff:named({ [".envrc"] = 1 }) }) do
+    for _, node in ipairs(nodes) do
+      hooks[node] = true
+    end
+  end
+  for node in pairs(hooks) do
     self:remark(node, "runs later: tools run it unasked")
   end
   for _, node in ipairs(changes:find_all(known.programs)) do
