@@ -23,7 +23,7 @@ AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
 # Expanded late, so that `make setup demo` finds what `setup` has just installed.
 LUA_PACKAGE = $(shell pkg-config --exists lua5.4 && echo lua5.4 || echo lua)
-DEPENDENCY_FLAGS = $(shell pkg-config --cflags $(LUA_PACKAGE) mount libcap)
+DEPENDENCY_FLAGS = $(patsubst -I%,-isystem%,$(shell pkg-config --cflags $(LUA_PACKAGE) mount libcap))
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Iengine -Iinclude \
 	-I$(BUILD)/generated $(DEPENDENCY_FLAGS)
 HARDENING = -fstack-protector-strong -fPIC -fvisibility=hidden

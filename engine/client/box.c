@@ -174,9 +174,11 @@ int sbx_box_borrow(struct sbx_box **box, const char *door, const char *descripti
         return sbx_fail(err, ENOMEM, "reach the sandbox");
     struct sbx_buffer *copy = &(*box)->description;
     (*box)->door = open(door, O_PATH | O_CLOEXEC);
+    struct sbx_reader reader = { 0 };
     if ((*box)->door < 0 || sbx_buffer_append(copy, description, size) < 0)
-        return finish_opening(box, sbx_fail(err, errno, "reach the sandbox"), NULL, err);
-    return finish_opening(box, 0, &(struct sbx_reader){ copy->data, copy->data + size, 0 }, err);
+        return finish_opening(box, sbx_fail(err, errno, "reach the sandbox"), &reader, err);
+    reader = (struct sbx_reader){ copy->data, copy->data + size, 0 };
+    return finish_opening(box, 0, &reader, err);
 }
 
 const char *sbx_box_name(const struct sbx_box *box)

@@ -60,8 +60,10 @@ int sbx_job_write(struct sbx_job *job, const void *data, size_t size, struct sbx
         data = "\004\004"; /* a terminal has no end, but this key stands for one in an empty line */
         size = job->mid_line ? 2 : 1;
     }
-    if (data && size > 0)
-        job->mid_line = !memchr("\r\n\004", ((const char *)data)[size - 1], 3);
+    if (data && size > 0) {
+        char last = ((const char *)data)[size - 1];
+        job->mid_line = last != '\r' && last != '\n' && last != '\004';
+    }
     if (data && size > MOST_HELD - (job->queue.size - job->sent))
         return sbx_fail(err, ENOBUFS, "hold more than %d MiB of input", MOST_HELD >> 20);
     if (data && sbx_buffer_append(&job->queue, data, size) < 0)

@@ -62,7 +62,7 @@ static int spawn(pid_t *pid, const char *program, int socket)
 int sbx_launcher_start(struct sbx_launcher *launcher, struct sbx_error *err)
 {
     int ends[2];
-    pid_t pid;
+    pid_t pid = 0;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return sbx_fail(err, errno, "make a socket pair");
     sbx_autoclose int ours = sbx_lift(ends[0]);

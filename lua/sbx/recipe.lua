@@ -83,7 +83,7 @@ function Recipe:lineage()
 end
 
 ---Whether it, or a recipe that it extends, has this hook.
----@param key "before"|"after"|"review"
+---@param key "before"|"after"|"review"|"command"
 ---@return boolean
 function Recipe:has(key)
   return self[key] ~= nil or self.parent ~= nil and self.parent:has(key)

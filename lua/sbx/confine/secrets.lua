@@ -14,7 +14,8 @@ local FILES = {
     .claude.json.backup .password-store .1password .mozilla .thunderbird .var snap
     Mail .mutt .msmtprc .bash_history .zsh_history .python_history .psql_history
     .mysql_history .histfile .zhistory .sh_history .ash_history .sqlite_history
-    .irb_history .gdb_history .rediscli_history .yarnrc .node_repl_history .viminfo .env .envrc .pgpass .my.cnf
+    .irb_history .gdb_history .rediscli_history .yarnrc .node_repl_history
+    .viminfo .env .envrc .pgpass .my.cnf
     .Xauthority .mcp-auth .claude .claude.json .codex .copilot .gemini .qwen
     .aider.conf.yml]],
   [".aider"] = "oauth-keys.env",

@@ -111,8 +111,8 @@ function Summary:find_remarks()
       self:remark(node, "runs later: " .. reason)
     end
   end
-  local hooks = {}
-  for _, nodes in ipairs({ changes:find_all(known.project_hooks), diff:named({ [".envrc"] = 1 }) }) do
+  local hooks, at_any_depth = {}, diff:named({ [".envrc"] = true })
+  for _, nodes in ipairs({ changes:find_all(known.project_hooks), at_any_depth }) do
     for _, node in ipairs(nodes) do
       hooks[node] = true
     end

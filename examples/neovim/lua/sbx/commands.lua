@@ -94,8 +94,9 @@ function COMMANDS.open(call)
     if not name then
       return text.say(("write options as --NAME or --NAME=VALUE, not '%s'"):format(word), "ERROR")
     end
-    options[name] = options[name] or {}
-    table.insert(options[name], equals == "" or value)
+    local list = type(options[name]) == "table" and options[name] or {}
+    table.insert(list, value)
+    options[name] = equals == "" or list
   end
   sandboxes.open(recipe or config.read().recipe, options, function(sandbox)
     text.say("opened " .. sandbox.name)
