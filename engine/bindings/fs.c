@@ -124,7 +124,8 @@ static int fs_rename(lua_State *L)
 {
     const char *from = sbx_check_text(L, 1);
     const char *to = sbx_check_text(L, 2);
-    long result = sbx_as_owner(SYS_renameat2, AT_FDCWD, (long)from, AT_FDCWD, (long)to, 0);
+    long flags = lua_toboolean(L, 3) ? RENAME_EXCHANGE : 0;
+    long result = sbx_as_owner(SYS_renameat2, AT_FDCWD, (long)from, AT_FDCWD, (long)to, flags);
     return sbx_push_result(L, result, "move", from);
 }
 

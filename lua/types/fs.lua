@@ -23,7 +23,7 @@
 ---@field readlink fun(path: string): string?
 ---@field glob fun(pattern: string): string[]
 ---@field mkdir fun(path: string, mode?: integer): boolean?, string?, string?
----@field rename fun(from: string, to: string): boolean?, string?, string?
+---@field rename fun(from: string, to: string, swap?: boolean): boolean?, string?, string?
 ---@field symlink fun(path: string, text: string): boolean?, string?, string?
 ---@field chmod fun(path: string, mode: integer): boolean?, string?, string?
 ---@field chown fun(path: string, uid: integer, gid: integer): boolean?, string?, string?

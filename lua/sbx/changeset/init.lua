@@ -15,6 +15,7 @@ local user = require("sbx.user")
 ---@field turn? sbx.Handle a second lock, which a run lets go of so that others can look at it
 ---@field live? boolean it is a look at a run that goes on; see sbx.changeset.live
 ---@field progress? fun(doing: string): sbx.Progress
+---@field blank? boolean its record on disk is that of a new changeset
 ---@field made_directory? boolean
 ---@field made? table<string, sbx.Step> the directories that its run's layer began with
 ---@field memory? sbx.Handle the tmpfs that has the run's layer, if no disk can
@@ -78,7 +79,8 @@ end
 
 ---@param durable? boolean
 function Changeset:save(durable)
-  records.write(self.directory, self.record, durable)
+  records.write(self.directory, self.record, durable and "durable" or self.blank and "first" or nil)
+  self.blank = nil
 end
 
 ---@param name string
@@ -197,6 +199,7 @@ function Changeset.open(directory, impatient)
   local ok, failure = pcall(function()
     changeset:take_turn()
     changeset.record = records.read(directory)
+    changeset.blank = changeset.record.since == 0
     if changeset.record.running then
       changeset:layer():close() -- if its base is damaged, refuse before anything is moved
       changeset:end_run(true)

@@ -108,12 +108,17 @@ end
 
 ---@param directory string
 ---@param record sbx.Record
----@param durable? boolean
-function M.write(directory, record, durable)
+---@param how? "durable"|"first" the first replaces a record that says nothing
+function M.write(directory, record, how)
   local file = directory .. "/.sbx/record.json"
   local encoded = dkjson.encode(record) --[[@as string]]
-  problem.check(fs.write(file .. ".next", encoded, durable and "durable" or nil))
-  problem.check(fs.rename(file .. ".next", file))
+  problem.check(fs.write(file .. ".next", encoded, how == "durable" and how or nil))
+  -- ext4 starts to write a file to the disk when it is renamed over another, but not in a swap.
+  if how == "first" and fs.rename(file .. ".next", file, true) then
+    os.remove(file .. ".next")
+  else
+    problem.check(fs.rename(file .. ".next", file))
+  end
 end
 
 ---@param directory string
