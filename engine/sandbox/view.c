@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/mounts.h"
 #include "sandbox/overlay.h"
@@ -38,6 +39,7 @@ struct work {
     const struct sbx_plan *plan;
     struct progress *steps;
     atomic_bool layers_taken, layers_made;
+    sem_t layers_tried;
     _Atomic int64_t next_leaf, next_other, made_ahead;
 };
 
@@ -107,30 +109,46 @@ static bool stands_alone(const struct sbx_step *step)
            (step->op == SBX_BIND && step->source && step->source[0] == '/');
 }
 
+static void make_layers(struct work *work)
+{
+    const struct sbx_plan *plan = work->plan;
+    sbx_autoplace struct sbx_place place = { .dir = -1 };
+    for (int i = 0; i < plan->step_count; i++)
+        if (work->steps[i].part == LAYERS &&
+            (sbx_place_find(work->view->scratch, plan->steps[i].target, &place) < 0 ||
+             sbx_place_fill(work->view->scratch, &plan->steps[i], &place) < 0))
+            return;
+    date_directories(work, LAYERS);
+    work->layers_made = true;
+}
+
+static void make_leaves(struct work *work)
+{
+    const struct sbx_plan *plan = work->plan;
+    for (int64_t i; work->layers_made && (i = work->next_leaf++) < plan->step_count;)
+        if (work->steps[i].is_leaf)
+            work->steps[i].mount =
+                sbx_overlay_mount(work->view->scratch, &plan->steps[i], plan->guards);
+}
+
 /* Both threads run this. It reports nothing: what fails here is tried again by init alone. */
 static void make_mounts(void *argument)
 {
     struct work *work = argument;
     const struct sbx_plan *plan = work->plan;
-    int scratch = work->view->scratch;
-    if (!atomic_exchange(&work->layers_taken, true)) {
-        sbx_autoplace struct sbx_place place = { .dir = -1 };
-        for (int i = 0; i < plan->step_count; i++)
-            if (work->steps[i].part == LAYERS &&
-                (sbx_place_find(scratch, plan->steps[i].target, &place) < 0 ||
-                 sbx_place_fill(scratch, &plan->steps[i], &place) < 0))
-                return;
-        date_directories(work, LAYERS);
-        work->layers_made = true;
+    bool makes_layers = !atomic_exchange(&work->layers_taken, true);
+    if (makes_layers) {
+        make_layers(work);
+        (void)sem_post(&work->layers_tried);
     }
-    for (int64_t i; work->layers_made && (i = work->next_leaf++) < plan->step_count;) {
-        if (work->steps[i].is_leaf)
-            work->steps[i].mount = sbx_overlay_mount(scratch, &plan->steps[i], plan->guards);
-    }
+    make_leaves(work);
     for (int64_t i; (i = work->next_other++) < plan->step_count;)
         if (work->steps[i].part == MOUNTS && stands_alone(&plan->steps[i]) &&
             work->made_ahead++ < MOST_MADE_AHEAD)
             work->steps[i].mount = sbx_step_mount(work->view, &plan->steps[i]);
+    struct timespec deadline = sbx_timespec(sbx_now(CLOCK_MONOTONIC) + SBX_MILLISECOND);
+    if (!makes_layers && sem_clockwait(&work->layers_tried, CLOCK_MONOTONIC, &deadline) == 0)
+        make_leaves(work);
 }
 
 static int run_parts(struct work *work, struct sbx_error *err)
@@ -165,6 +183,7 @@ static int run_plan(struct sbx_view *view, const struct sbx_plan *plan, struct s
     work.steps = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (work.steps == MAP_FAILED || fchdir(view->descriptors) < 0)
         return sbx_fail(err, errno, "prepare the overlays");
+    (void)sem_init(&work.layers_tried, 0, 0);
     int result = run_parts(&work, err);
     sbx_mate_finish(&view->mate);
     (void)munmap(work.steps, size);
