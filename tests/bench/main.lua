@@ -1,8 +1,5 @@
 -- `make bench` runs all of these, and `make bench BENCH=start` one.
-for _, name in
-  ipairs(
-    #arg > 0 and arg or { "start", "isolate", "work", "rename", "changes", "embedding", "network" }
-  )
-do
+local ALL = { "start", "isolate", "work", "rename", "changes", "commands", "embedding", "network" }
+for _, name in ipairs(#arg > 0 and arg or ALL) do
   require("tests.bench." .. name)
 end

@@ -44,7 +44,7 @@ for _, recipe in ipairs({ "exec", "run", "isolate" }) do
       awk '/^VmRSS/ { all += $2 } /^RssAnon/ { own += $2 } END { print all, own }'
     echo >&"${BOX[1]}"; wait]]):match("(%d+) (%d+)")
   print(
-    ("  %-34s %10.2f resident, %.2f of it not the program's file"):format(
+    ("  %-34s %10.2f resident, of which %.2f is not the program's shared file"):format(
       recipe,
       resident * 1024 / 1e6,
       own * 1024 / 1e6
