@@ -58,7 +58,14 @@ function M.make(parent, kind)
     keeper:close()
     problem.throw({ message = message or "", code = code })
   end
-  return setmetatable({ path = path, janitor = keeper, lock = fs.lock(path) }, Temporary)
+  local lock, _, refusal = fs.lock(path)
+  local temporary = setmetatable({ path = path, janitor = keeper, lock = lock }, Temporary)
+  -- An sbx in another PID namespace cannot see us, and may have swept it before it was locked.
+  if refusal == "EAGAIN" or not fs.stat(path) then
+    temporary:close()
+    return M.make(parent, kind)
+  end
+  return temporary
 end
 
 return M
