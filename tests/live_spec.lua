@@ -319,7 +319,18 @@ local PROPERTY = [=[
   local owner = os.getenv("OWNER") == "0:0" and "" or "unshare --map-current-user --keep-caps "
   local function state(tree)
     local pipe <close> = io.popen(owner .. "snapshot " .. tree)
-    return pipe:read("a")
+    local text, names, numbers, count = pipe:read("a"), {}, {}, 0
+    for group in text:gmatch(" links=%%d+") do
+      names[group] = (names[group] or 0) + 1
+    end
+    -- A file's only other name may be in an undo record.
+    return (text:gsub(" links=%%d+", function(group)
+      if names[group] > 1 and not numbers[group] then
+        count = count + 1
+        numbers[group] = " links=" .. count
+      end
+      return numbers[group] or ""
+    end))
   end
   for seed = %d, %d do
     math.randomseed(seed)
