@@ -28,6 +28,7 @@ World.each_user("the command line", function(w)
     ["exec --memory 512 true"] = "a size of at least 1M",
     ["exec --timeout -1 true"] = "--timeout needs a time above 0",
     ["exec --pids 1.5 true"] = "--pids needs a whole number",
+    ["exec --allow-host postgres://db.test/a true"] = "say which port",
     ["exec --timeout"] = "--timeout needs a value",
     ["exec --debug=1 true"] = "--debug takes no value",
     ["exec --writable gone true"] = "project/gone does not exist",

@@ -121,6 +121,33 @@ World.each_user("isolate", function(w)
     assert.equal("\nauth.json\n", out)
   end)
 
+  it("hides a path again when the host makes its directory anew", function()
+    local out = w:sh(
+      [[mkdir conf; echo old >conf/key; mkfifo ~/step
+      sbx isolate --hide conf/key sh -c 'echo; read x; cat conf/key; ls conf' <>~/step >~/out &
+      until [ -s ~/out ]; do sleep 0.01; done
+      mv conf conf.old; mkdir conf; echo new >conf/key; sleep 1; echo >~/step; wait; cat ~/out]]
+    )
+    assert.equal("\nkey\n", out)
+  end)
+
+  it("checks the repository at the end, whatever the command has done to a watched path", function()
+    w:sh([[git init -q; sbx isolate --hide l/m/k sh -c 'git init -q sub
+        git -C sub config core.fsmonitor /bin/true; ln -s l l; sleep 0.3'
+      test -z "$(git -C sub config core.fsmonitor)"]])
+  end)
+
+  it("ends the sandbox, and still checks the repository, if it can watch no more", function()
+    local result = w:try(
+      [[git init -q; unshare -Ur sh -c '
+      echo 30 >/proc/sys/user/max_inotify_watches
+      exec unshare --map-user=4242 --map-group=4242 "$@"' - sbx isolate --hide $(seq -s / 40) sh -c '
+        git init -q sub; git -C sub config core.fsmonitor /bin/true; mkdir -p $(seq -s / 39); sleep 9']]
+    )
+    assert.equal(125, result.code)
+    assert.matches("sub/.git/config aside.*cannot watch", result.err)
+  end)
+
   it("says when --hide names nothing, or what git tracks", function()
     w:sh("git init -q; mkdir d e; touch a b d/f e/f; git add a d")
     local said = w:try("sbx isolate --hide a --hide b --hide d --hide e --hide typo true").err

@@ -52,6 +52,10 @@ describe("an allow-list", function()
       ["HTTPS://me:pw@example.com/a:b@c?d"] = { [443] = "any" },
       ["http://example.com:81/"] = { [81] = "any" },
       ["git@example.com:team/repo.git"] = { [22] = "any" },
+      ["git@example.com:/srv/a.git"] = { [22] = "any" },
+      ["git@example.com:123/a.git"] = { [22] = "any" },
+      ["git+ssh://git@example.com/a"] = { [22] = "any" },
+      ["git+https://example.com/a"] = { [443] = "any" },
       ["a.test, example.com:1 example.com:2"] = { "any", "any" },
       ["*.com:1,example.com:2,*.com:2"] = { "public", "any" },
     }) do

@@ -228,10 +228,21 @@ print(sorted(os.fsencode(c["relative"]) for c in json.load(sys.stdin)["changes"]
       )
       assert.matches("outside the store, in /.*/up\n", w:try("sbx discard").err)
       assert.matches("up/notes was put there after", w:try("sbx discard ~/up").err)
+      if w.user.uid ~= 0 then
+        assert.matches("up/notes was put", w:try("sbx run --upper ~/up true; sbx discard ~/up").err)
+      end
       assert.matches("kept has no change at", w:try("sbx status kept typo").err)
       assert.matches("removed kept", w:try("mv ~/up/notes .; sbx discard ~/up; sbx discard").err)
     end
   )
+
+  it("does not conflict when the host unpacks other files over the project", function()
+    w:sh([[mkdir -p src/deep ~/stage/src/deep; echo 1 | tee a src/deep/a >~/stage/src/deep/b
+      touch -d yesterday ~/stage ~/stage/src ~/stage/src/deep; mkfifo ~/step
+      sbx run --name c sh -c 'echo 2 | tee a src/deep/a; read x' <>~/step >~/out &
+      until [ -s ~/out ]; do sleep 0.01; done; sleep 0.03
+      cp -a ~/stage/. .; touch ~/history; echo >~/step; wait; sbx apply c]])
+  end)
 
   it("undoes one apply after another", function()
     local script =

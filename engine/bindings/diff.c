@@ -112,7 +112,7 @@ static struct sbx_layer *begin(lua_State *L)
 
 static int diff_scan(lua_State *L)
 {
-    static const char *const keys[] = { "hidden", "protected", "overlays", NULL };
+    static const char *const keys[] = { "hidden", "protected", "overlays", "steady", NULL };
     struct sbx_layer *layer = begin(L);
     struct sbx_error err;
     sbx_check_keys(L, 2, "a scan", keys);
@@ -120,6 +120,7 @@ static int diff_scan(lua_State *L)
     options.hidden = sbx_strings_field(L, 2, "hidden");
     options.protected = sbx_strings_field(L, 2, "protected");
     options.overlays = sbx_strings_field(L, 2, "overlays");
+    options.steady = sbx_strings_field(L, 2, "steady");
     int result = sbx_scan(layer, &options, &err);
     if (result < 0)
         sbx_tree_free(&layer->tree);

@@ -120,6 +120,13 @@ static int fs_mkdir(lua_State *L)
     return sbx_push_result(L, mkdir(path, (mode_t)luaL_optinteger(L, 2, 0777)), "make", path);
 }
 
+static int fs_inode(lua_State *L)
+{
+    struct stat st;
+    lua_pushinteger(L, lstat(sbx_check_text(L, 1), &st) < 0 ? 0 : (lua_Integer)st.st_ino);
+    return 1;
+}
+
 static int fs_rename(lua_State *L)
 {
     const char *from = sbx_check_text(L, 1);
@@ -219,16 +226,23 @@ static int fs_now(lua_State *L)
 int luaopen_sbx_core_fs(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "fd", handle_fd }, { "close", handle_close }, { 0 } };
-    static const luaL_Reg functions[] = {
-        { "stat", fs_stat },     { "rights", fs_rights },
-        { "list", fs_list },     { "readlink", fs_readlink },
-        { "glob", fs_glob },     { "mkdir", fs_mkdir },
-        { "rename", fs_rename }, { "symlink", fs_symlink },
-        { "chmod", fs_chmod },   { "remove_tree", fs_remove_tree },
-        { "read", fs_read },     { "write", fs_write },
-        { "lock", fs_lock },     { "now", fs_now },
-        { "chown", fs_chown },   { 0 }
-    };
+    static const luaL_Reg functions[] = { { "stat", fs_stat },
+                                          { "rights", fs_rights },
+                                          { "list", fs_list },
+                                          { "readlink", fs_readlink },
+                                          { "glob", fs_glob },
+                                          { "mkdir", fs_mkdir },
+                                          { "rename", fs_rename },
+                                          { "inode", fs_inode },
+                                          { "symlink", fs_symlink },
+                                          { "chmod", fs_chmod },
+                                          { "remove_tree", fs_remove_tree },
+                                          { "read", fs_read },
+                                          { "write", fs_write },
+                                          { "lock", fs_lock },
+                                          { "now", fs_now },
+                                          { "chown", fs_chown },
+                                          { 0 } };
     sbx_define_class(L, HANDLE, methods);
     luaL_newlib(L, functions);
     return 1;

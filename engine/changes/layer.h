@@ -45,6 +45,7 @@ struct sbx_scan_options {
     struct sbx_strings hidden;    /* the host's entries at and below these are never deleted */
     struct sbx_strings protected; /* nothing at or below these is ever applied */
     struct sbx_strings overlays;  /* where the layer was mounted */
+    struct sbx_strings steady;    /* directories that are the same as when the run began */
 };
 
 int sbx_scan(struct sbx_layer *layer, const struct sbx_scan_options *options,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "changes/base.h"
 #include "changes/entry.h"
@@ -12,6 +13,8 @@
 #include "changes/layer.h"
 #include "changes/renamed.h"
 #include "files/listing.h"
+
+static const int64_t CLOCK_TICK = 10 * SBX_MILLISECOND; /* at its longest */
 
 /* A name that waits for its turn. Each directory's are sorted, last first. */
 struct waiting {
@@ -198,21 +201,23 @@ static void keep_ancestors(struct sbx_tree *tree, uint32_t index)
 
 /*
  * What is below a renamed directory keeps its ctime. Without a record there are only signs: a
- * rename changes the ctimes of the directory and its parent, and not its mtime as a new entry
+ * rename sets the directory's ctime and its parent's mtime, and not its own mtime as a new entry
  * would.
  */
 static bool was_moved_in(const struct scan *scan, const struct sbx_node *node,
                          const struct pair *pair, const struct sbx_record *record, bool is_opaque)
 {
-    int64_t since = scan->layer->since;
     if (!S_ISDIR(node->host_mode) || scan->layer->lasting)
         return false;
     if (record)
         return (record->flags & SBX_RECORD_ABSENT) ||
                (record->stamp && record->stamp != (int64_t)node->host_identity);
-    return node->host_ctime > since &&
-           (!node->parent || scan->tree->nodes[node->parent].host_ctime > since) &&
-           (is_opaque || node->host_ctime != sbx_time_of(pair->host_st.stx_mtime));
+    struct statx parent;
+    return !(node->flags & SBX_STEADY) && node->host_ctime > scan->layer->since &&
+           (is_opaque || node->host_ctime != sbx_time_of(pair->host_st.stx_mtime)) &&
+           sbx_entry_stat((struct sbx_file){ pair->theirs.fd, "." }, &parent) == 0 &&
+           sbx_time_of(parent.stx_mtime) >
+               (is_opaque ? scan->layer->since : node->host_ctime - CLOCK_TICK);
 }
 
 static int read_directory_marks(struct scan *scan, uint32_t index, int dir, const struct pair *pair,
@@ -435,7 +440,7 @@ int sbx_scan(struct sbx_layer *layer, const struct sbx_scan_options *options, st
     sbx_tree_free(tree);
     if (mark_paths(&scan, &options->hidden, SBX_HIDDEN, 0) < 0 ||
         mark_paths(&scan, &options->protected, SBX_PROTECTED, SBX_GUARDS) < 0 ||
-        add_root(&scan) < 0)
+        mark_paths(&scan, &options->steady, SBX_STEADY, SBX_STEADY) < 0 || add_root(&scan) < 0)
         return sbx_fail(err, errno, "read the changeset");
 
     while (scan.waiting.size > 0) {

@@ -42,17 +42,18 @@ enum sbx_node_flag {
     SBX_LINKED_OUT = 1 << 11,  /* the layer's file has a name outside the layer */
     SBX_FOREIGN = 1 << 12,     /* the host's directory is another user's, and we are not root */
     SBX_MOVED_IN = 1 << 13,    /* the host may have renamed this directory, or one above, here */
+    SBX_STEADY = 1 << 14,      /* it is known not to have */
     /* Chosen by the caller. */
-    SBX_SELECTED = 1 << 14,
-    SBX_FORCED = 1 << 15,
+    SBX_SELECTED = 1 << 15,
+    SBX_FORCED = 1 << 16,
     /* Worked out from the choice; these must come last. */
-    SBX_SOME = 1 << 16,    /* it is selected, or a change below it is */
-    SBX_PARTIAL = 1 << 17, /* it is a change that is left out, or one below it is */
-    SBX_STEP = 1 << 18,    /* swapped as a whole with the host's entry */
-    SBX_COPIED = 1 << 19,  /* a step that cannot be done by renaming */
-    SBX_KNOWN = 1 << 20,   /* the receiving layer has this directory, or this file, already */
-    SBX_MADE = 1 << 21,    /* it has it now */
-    SBX_COVERED = 1 << 22, /* it has a file or a deletion here or above */
+    SBX_SOME = 1 << 17,    /* it is selected, or a change below it is */
+    SBX_PARTIAL = 1 << 18, /* it is a change that is left out, or one below it is */
+    SBX_STEP = 1 << 19,    /* swapped as a whole with the host's entry */
+    SBX_COPIED = 1 << 20,  /* a step that cannot be done by renaming */
+    SBX_KNOWN = 1 << 21,   /* the receiving layer has this directory, or this file, already */
+    SBX_MADE = 1 << 22,    /* it has it now */
+    SBX_COVERED = 1 << 23, /* it has a file or a deletion here or above */
 };
 
 struct sbx_node {

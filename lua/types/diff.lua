@@ -18,7 +18,7 @@
 ---@class sbx.Diff
 local Diff = {}
 
----@param options { hidden?: string[], protected?: string[], overlays?: string[] }
+---@param options { hidden?: string[], protected?: string[], overlays?: string[], steady?: string[] }
 ---@param progress? sbx.Progress
 ---@return boolean? ok, string? err, string? code
 function Diff:scan(options, progress) end

@@ -18,6 +18,7 @@
 
 ---@class sbx.core.fs
 ---@field stat fun(path: string, follow?: boolean): sbx.Stat?
+---@field inode fun(path: string): integer 0 if it is absent
 ---@field rights fun(path: string): integer what we may do, as the bits of rwx
 ---@field list fun(path: string, most?: integer): table<string, sbx.FileType>?, string?, string?
 ---@field readlink fun(path: string): string?

@@ -165,6 +165,14 @@ fixture.each_user("the AWS broker", STS, function(w, site)
     assert.same({}, requests())
   end)
 
+  it("does not start if the sandbox could edit the script that gives the credentials", function()
+    w:sh([[touch 'my creds.sh'
+      printf '[profile proc]\ncredential_process = sh "%s/my creds.sh" -v\n' $PWD >>~/.aws/config
+      printf '[profile p]\nsource_profile = proc\n' >>~/.aws/config
+      echo 'role_arn = arn:aws:iam::000000000022:role/admin' >>~/.aws/config]])
+    w:fails(125, "project/my creds.sh, which a broker uses", inside("--aws-profile p", "true"))
+  end)
+
   it("has no socket outside, and ends a call in progress when sbx is killed", function()
     local out = w:sh(
       ([[

@@ -182,6 +182,13 @@ fixture.each_user("the Kubernetes broker", '"$CHECKOUT/tests/brokers/cluster.sh"
     )
   end)
 
+  it("does not start if the sandbox could edit a script that a login is given", function()
+    w:sh([[touch login.sh; kubectl config set-credentials scripted --exec-command=sh \
+        --exec-arg=$PWD/login.sh --exec-api-version=client.authentication.k8s.io/v1beta1
+      kubectl config set-context --current --user=scripted]])
+    w:fails(125, "project/login.sh, which a broker uses", inside("--kube", "true"))
+  end)
+
   it("serves nobody outside, and ends when sbx is killed", function()
     local out = w:sh(
       ([[

@@ -52,12 +52,30 @@ local function answer(loop, minters, socket)
   socket:close()
 end
 
+---The files that the CLI runs to get the credentials that the routes start from.
+---@param broker sbx.AwsBroker
+---@return string[]
+local function programs_of(broker)
+  local files, seen = {}, {}
+  for _, route in ipairs(broker.routes) do
+    for _, name in ipairs({ route.profile, route.source }) do
+      local profile = broker.profiles[name]
+      while profile and not seen[profile] do
+        setup.add_named_files(files, profile.credential_process or "")
+        seen[profile], profile = true, broker.profiles[profile.source_profile or ""]
+      end
+    end
+  end
+  return files
+end
+
 ---@param box sbx.Box
 ---@param broker sbx.AwsBroker
 ---@param sandbox sbx.Sandbox
 ---@return fun(leash: integer): string[]
 local function start(box, broker, sandbox)
   setup.check_out_of_reach(box, broker.files)
+  setup.check_out_of_reach(box, programs_of(broker))
   local aws = Tool.find(box, "aws", "the AWS broker")
   aws.variables.AWS_CONFIG_FILE, aws.variables.AWS_SHARED_CREDENTIALS_FILE =
     table.unpack(broker.files)

@@ -60,6 +60,9 @@ local function read_user(box, broker, entry)
   end
   local command = entry.user.exec and entry.user.exec.command or ""
   broker.plugins[entry.name] = meanings(broker, command:match(".*/.*"))
+  for _, word in ipairs(entry.user.exec and entry.user.exec.args or {}) do
+    setup.add_named_files(broker.plugins[entry.name], word)
+  end
 end
 
 ---@param box sbx.Box

@@ -3,6 +3,7 @@ local Tool = require("sbx.network.tool")
 local fs = require("sbx.core.fs")
 local paths = require("sbx.path")
 local problem = require("sbx.problem")
+local user = require("sbx.user")
 
 local M = {}
 
@@ -78,6 +79,19 @@ function M.check_out_of_reach(box, files)
         "the sandbox could write %s, which a broker uses outside; do not make it writable",
         file
       )
+    end
+  end
+end
+
+---Adds the files that a part of a command line names, such as a script for a shell.
+---@param files string[]
+---@param words string
+function M.add_named_files(files, words)
+  local spelled = words:gsub("%${?HOME}?/", "~/")
+  for _, pattern in ipairs({ "~?/[^\"'%z]*", "~?/[^%s\"';&|%z]*" }) do -- with spaces, and without
+    for word in spelled:gmatch(pattern) do
+      local file = word:sub(1, 1) == "~" and user.home .. word:sub(2) or word
+      files[#files + 1] = (fs.stat(file, true) or {}).type == "file" and file or nil
     end
   end
 end

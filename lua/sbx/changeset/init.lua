@@ -123,6 +123,7 @@ function Changeset:scan(undo, settings)
     hidden = not undo and record.hidden or nil,
     protected = protected,
     overlays = record.overlays,
+    steady = tostring(fs.inode(record.cwd)) == record.cwd_inode and { record.cwd } or nil,
   }, self.progress and self.progress("comparing")))
   return diff
 end

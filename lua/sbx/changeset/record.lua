@@ -18,6 +18,7 @@ local FORMAT, PORTABLE_FORMAT = 1, 2
 ---@field since integer when the latest run began
 ---@field privileged boolean root made it
 ---@field cwd string
+---@field cwd_inode? string when the run began
 ---@field project string
 ---@field command string[]
 ---@field hidden string[]
@@ -112,7 +113,7 @@ end
 function M.write(directory, record, how)
   local file = directory .. "/.sbx/record.json"
   local encoded = dkjson.encode(record) --[[@as string]]
-  problem.check(fs.write(file .. ".next", encoded, how == "durable" and how or nil))
+  problem.check(fs.write(file .. ".next", encoded, how == "durable" and "durable" or nil))
   -- ext4 starts to write a file to the disk when it is renamed over another, but not in a swap.
   if how == "first" and fs.rename(file .. ".next", file, true) then
     os.remove(file .. ".next")

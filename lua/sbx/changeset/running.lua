@@ -52,6 +52,7 @@ function Changeset:begin_run(run, layer)
   end
   record.since, record.cwd, record.project, record.command =
     began, run.cwd, run.project, run.command
+  record.cwd_inode = tostring(fs.inode(run.cwd))
   return directory
 end
 

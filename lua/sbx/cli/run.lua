@@ -151,7 +151,11 @@ function M.with_args(recipe, args, cwd, adjust)
   end
   local event, lost = problem.attempt(job.wait, job)
   if not event then
-    problem.raise("%s", launch:finish_services()[1] or lost)
+    local lines = launch:finish_services()
+    for index = 2, #lines do
+      note("%s", lines[index])
+    end
+    problem.raise("%s", lines[1] or lost)
   end
   session.result.code = explain(event, box, launch, box.command[1])
   local status = require("sbx.cli.ending").conclude(session, {

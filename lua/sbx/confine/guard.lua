@@ -68,27 +68,49 @@ local function reactions(box, sandbox, said)
   return found
 end
 
----Watches the directory of each path, or if that is absent, the nearest one above it.
----@param watch sbx.Watch
----@return fun(path: string) arm
----@return table<string, table<string, true>> awaited the paths, by the watch's id and a name
-local function watcher(watch)
-  local awaited = {}
-  local function arm(path, step)
-    local parent = paths.parent(step or path) --[[@as string]]
-    local id, message, code = watch:add(parent)
-    if code == "ENOENT" then
-      arm(path, parent)
-      id, message, code = watch:add(parent) -- it may have come meanwhile
-    end
-    problem.check(id or code == "ENOENT" or code == "EACCES" or code == "ENOTDIR", message, code)
-    if id then
-      local key = id .. "/" .. paths.name(step or path)
-      awaited[key] = awaited[key] or {}
-      awaited[key][path] = true
+local UNWATCHABLE = paths.set_of("ENOENT EACCES ENOTDIR ELOOP")
+
+---@class sbx.Lookout
+---@field box sbx.Box
+---@field watch sbx.Watch
+---@field ids table<string, integer> by directory, until the next event
+---@field awaited table<string, table<string, true>> paths, by a watch's id and a name
+
+---Watches each directory on the way to `path` that the host could make or replace, from the top.
+---@param lookout sbx.Lookout
+---@param path string
+---@param step string `path`, or a directory above it
+local function arm(lookout, path, step)
+  local parent, ids = paths.parent(step), lookout.ids
+  if not parent then
+    return
+  elseif not lookout.box.rules[parent] then
+    arm(lookout, path, parent)
+  end
+  if not ids[parent] then
+    local id, message, code = lookout.watch:add(parent)
+    problem.check(id or UNWATCHABLE[code or ""], message, code)
+    ids[parent] = id or 0
+  end
+  local key = ids[parent] .. "/" .. paths.name(step)
+  lookout.awaited[key] = lookout.awaited[key] or {}
+  lookout.awaited[key][path] = true
+end
+
+---@param lookout sbx.Lookout
+---@param all table<string, fun()>
+---@param leash integer
+local function keep_watch(lookout, all, leash)
+  while not process.wait(-1, leash, lookout.watch:fd()) do
+    for _, event in ipairs(lookout.watch:read()) do
+      local lost_some, key = event.id < 0, event.id .. "/" .. event.name
+      lookout.ids = {}
+      for path in pairs(lost_some and all or lookout.awaited[key] or {}) do
+        arm(lookout, path, path)
+        all[path]()
+      end
     end
   end
-  return arm, awaited
 end
 
 ---@param box sbx.Box
@@ -99,29 +121,23 @@ function M.start(box, sandbox)
   local said = {}
   local all = reactions(box, sandbox, said)
   local watch = problem.check(require("sbx.core.watch").start())
-  local arm, awaited = watcher(watch)
+  local lookout = { box = box, watch = watch, ids = {}, awaited = {} }
   for path in pairs(all) do
-    arm(path)
+    arm(lookout, path, path)
+  end
+  -- A part that the sandbox has made fail must not stop the others.
+  local function attempt(action, ...)
+    local _, failure = problem.attempt(action, ...)
+    said[#said + 1] = failure
   end
   return function(leash)
-    repeat
-      local ended = process.wait(-1, leash, watch:fd())
-      for _, event in ipairs(ended and {} or watch:read()) do
-        local lost_some = event.id < 0
-        for path in pairs(lost_some and all or awaited[event.id .. "/" .. event.name] or {}) do
-          arm(path)
-          all[path]()
-        end
-      end
-    until ended
-    sandbox:abandon() -- if sbx was killed, commands are still running until this
+    attempt(keep_watch, lookout, all, leash)
+    sandbox:abandon() -- if that failed, or sbx was killed, commands are still running until this
     for path in pairs(box.refused) do
-      all[path]()
+      attempt(all[path])
     end
     for _, check in ipairs(box.checks) do
-      -- One that the sandbox has made fail must not stop the others.
-      local _, failure = problem.attempt(check, said)
-      said[#said + 1] = failure
+      attempt(check, said)
     end
     return said
   end,

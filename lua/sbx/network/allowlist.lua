@@ -88,12 +88,16 @@ local function parse(word)
   local authority, path = (rest or word):match("^([^/?#]*)(.*)$")
   local place = authority:match("^.*@(.*)$")
   local host, port = (place or authority):match("^([^:]*):?(.*)$")
-  if not scheme and place and port:find("%D") then
+  if not scheme and place and place:find(":") and (port:find("%D") or path ~= "") then
     port = "22"
   elseif host:sub(1, 1) == "[" or port:find(":", 1, true) then
     problem.raise("an IPv6 address cannot be allowed; give the host's name")
   elseif path:find("^/%d+$") and net.address_bytes(host) and not scheme then
     problem.raise("'%s' is a range; give each address by itself", word)
+  end
+  scheme = scheme and (scheme:find("ssh") and "ssh" or scheme:match("[^+]*$"))
+  if scheme and port == "" and not SCHEME_PORTS[scheme] then
+    problem.raise("say which port '%s' means, as in %s:PORT", word, host)
   end
   return classify(host:gsub("%.$", ""), port ~= "" and Allowlist.port(port) or SCHEME_PORTS[scheme])
 end
