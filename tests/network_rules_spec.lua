@@ -56,6 +56,8 @@ describe("an allow-list", function()
       ["git@example.com:123/a.git"] = { [22] = "any" },
       ["git+ssh://git@example.com/a"] = { [22] = "any" },
       ["git+https://example.com/a"] = { [443] = "any" },
+      ["https://a.test/b,https://example.com/c, d.test"] = { [443] = "any" },
+      ["https://a.test/,example.com:1"] = { "any" },
       ["a.test, example.com:1 example.com:2"] = { "any", "any" },
       ["*.com:1,example.com:2,*.com:2"] = { "public", "any" },
     }) do
@@ -108,6 +110,7 @@ describe("an allow-list", function()
       ["10.0.0.0/8"] = "a range",
       ["10.0.0.256"] = "not a host",
       ["localhost"] = "which port",
+      ["https://example.com/?see=a,example.org"] = "a comma follows",
     }) do
       assert.matches(cause, select(2, problem.attempt(list_of, given)), 1, true)
     end

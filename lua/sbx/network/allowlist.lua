@@ -116,7 +116,12 @@ function Allowlist:add(given, ports)
   elseif not given:find("[^%s,]") or given:find("\0", 1, true) then
     problem.raise("name a host, as in example.com")
   end
-  for word in given:lower():gmatch("[^%s,]+") do
+  for word, rest in given:lower():gmatch("([^%s,]+)()") do
+    -- The rest of a pasted URL must not be taken for more hosts.
+    local is_cut = word:find("://[^/?#]*[/?#].") and given:find("^,%S", rest)
+    if is_cut and not given:find("^,%a[%w+.-]*://", rest) then
+      problem.raise("a comma follows '%s'; give only its host, or a space between hosts", word)
+    end
     self.rules[#self.rules + 1] = parse(word)
   end
 end
