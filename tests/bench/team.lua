@@ -3,9 +3,9 @@ local bench = require("tests.bench.bench")
 local fuse = require("tests.support.fuse")
 
 local w = bench.world()
-w:sh("head -c 8000k /dev/urandom | split -b 4k -a 3")
+w:sh("for d in $(seq 40); do mkdir $d; head -c 200k /dev/urandom | split -b 4k - $d/; done")
 w:as_root("cp -r $HOME/project $BASE/team; chown -R 77:4242 $BASE/team; chmod -R g+w $BASE/team")
-for _, job in ipairs({ { "Start", "/bin/true" }, { "Read 2,000 files", "sh -c 'cat *'" } }) do
+for _, job in ipairs({ { "Start", "/bin/true" }, { "Read 2,000 files", "sh -c 'cat */*'" } }) do
   bench.race(w, job[1], 21, {
     { "your own project", "env -C . sbx exec " .. job[2] },
     { "a team's", "env -C $BASE/team sbx exec " .. job[2] },
