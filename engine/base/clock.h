@@ -7,6 +7,7 @@
 
 #define SBX_SECOND INT64_C(1000000000)
 #define SBX_MILLISECOND INT64_C(1000000)
+#define SBX_LONGEST_TICK (10 * SBX_MILLISECOND) /* of the coarse clock, which dates files */
 
 /* A file can carry any date; one past the year 2262 wraps around. */
 static inline int64_t sbx_nanoseconds(struct timespec time)

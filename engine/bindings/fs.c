@@ -120,6 +120,7 @@ static int fs_mkdir(lua_State *L)
     return sbx_push_result(L, mkdir(path, (mode_t)luaL_optinteger(L, 2, 0777)), "make", path);
 }
 
+/* A ninth field would double the size of each table from fs_stat, and a start makes many. */
 static int fs_inode(lua_State *L)
 {
     struct stat st;

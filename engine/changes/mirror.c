@@ -33,7 +33,6 @@ enum {
 enum {
     UNSURE = 0, /* a stamp that matches nothing */
     WHITEOUT = 1,
-    LONGEST_TICK_MILLISECONDS = 20,
     LARGEST_DIGESTED = 64 << 20
 };
 
@@ -97,7 +96,8 @@ static bool await_tick(struct mirror *mirror)
     int64_t now = sbx_now(CLOCK_REALTIME);
     if (mirror->waited)
         return false;
-    for (int i = 0; i < LONGEST_TICK_MILLISECONDS && sbx_now(CLOCK_REALTIME_COARSE) <= now; i++)
+    for (int64_t slept = 0; slept < 2 * SBX_LONGEST_TICK && sbx_now(CLOCK_REALTIME_COARSE) <= now;
+         slept += SBX_MILLISECOND)
         (void)usleep(1000);
     return mirror->waited = true;
 }

@@ -14,8 +14,6 @@
 #include "changes/renamed.h"
 #include "files/listing.h"
 
-static const int64_t CLOCK_TICK = 10 * SBX_MILLISECOND; /* at its longest */
-
 /* A name that waits for its turn. Each directory's are sorted, last first. */
 struct waiting {
     uint32_t name, parent;
@@ -217,7 +215,7 @@ static bool was_moved_in(const struct scan *scan, const struct sbx_node *node,
            (is_opaque || node->host_ctime != sbx_time_of(pair->host_st.stx_mtime)) &&
            sbx_entry_stat((struct sbx_file){ pair->theirs.fd, "." }, &parent) == 0 &&
            sbx_time_of(parent.stx_mtime) >
-               (is_opaque ? scan->layer->since : node->host_ctime - CLOCK_TICK);
+               (is_opaque ? scan->layer->since : node->host_ctime - SBX_LONGEST_TICK);
 }
 
 static int read_directory_marks(struct scan *scan, uint32_t index, int dir, const struct pair *pair,

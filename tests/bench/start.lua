@@ -13,7 +13,7 @@ bench.race(w, "Start and finish with no changes", 200, {
   { "sbx run", "sbx run /bin/true" },
 })
 
-local MOUNTS = "for i in $(seq %d); do mkdir -p $BASE/m/$i; mount -t %s none $BASE/m/$i; done"
+local MOUNTS = "for i in $(seq %d); do mkdir -p $BASE/m/$i; mount -t tmpfs none $BASE/m/$i; done"
 local SNAPS = "mkdir -p $BASE/s; mksquashfs /etc/ssh $BASE/image -quiet -noappend >/dev/null;"
   .. " mount -o loop $BASE/image $BASE/s;"
   .. " for i in $(seq 300); do mkdir -p $BASE/m/$i; mount --bind $BASE/s $BASE/m/$i; done"
@@ -21,8 +21,8 @@ local CROWDED = "cd $HOME; mkdir -p mnt $(seq -f d%g 50); touch $(seq -f f%g 50)
   .. " mount -t tmpfs none mnt; cd project"
 for _, host in ipairs({
   { "300 read-only images, as snaps are", SNAPS },
-  { "300 writable mounts", MOUNTS:format(300, "tmpfs") },
-  { "900 writable mounts", MOUNTS:format(900, "tmpfs") },
+  { "300 writable mounts", MOUNTS:format(300) },
+  { "900 writable mounts", MOUNTS:format(900) },
   { "100 entries and a mount in the home", CROWDED },
 }) do
   -- bubblewrap cannot overlay a home that has a mount in it.

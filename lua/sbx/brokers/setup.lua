@@ -90,7 +90,7 @@ function M.add_named_files(files, words)
   local spelled = words:gsub("%${?HOME}?/", "~/")
   for _, pattern in ipairs({ "~?/[^\"'%z]*", "~?/[^%s\"';&|%z]*" }) do -- with spaces, and without
     for word in spelled:gmatch(pattern) do
-      local file = word:sub(1, 1) == "~" and user.home .. word:sub(2) or word
+      local file = paths.expand(word, "/", user.home)
       files[#files + 1] = (fs.stat(file, true) or {}).type == "file" and file or nil
     end
   end

@@ -181,11 +181,14 @@ end
 ---@param changeset sbx.Changeset
 local function refuse_strays(changeset)
   local saved = changeset:name() == changeset.directory and fs.stat(changeset:own("record.json"))
+  if not saved then
+    return
+  end
   local could_add = fs.rights("/") & 2 ~= 0 or fs.stat(changeset:own("as-root"))
-  for name in pairs(saved and fs.list(changeset.directory) or {}) do
+  for name in pairs(fs.list(changeset.directory) or {}) do
     local path = paths.join(changeset.directory, name)
     local stat = name ~= ".sbx" and not fs.stat("/" .. name) and fs.stat(path)
-    if saved and stat and (not could_add or stat.ctime > saved.ctime) then
+    if stat and (not could_add or stat.ctime > saved.ctime) then
       problem.raise("%s was put there after the run; move it away or remove it first", path)
     end
   end

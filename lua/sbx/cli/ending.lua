@@ -42,21 +42,24 @@ function M.conclude(session, how)
       require("sbx.cli.progress").show_for(launch.changeset)
     end
     launch.changeset:end_run()
-    if launch.changeset:remove_if_spent() then
-      if not how.unstarted then
-        require("sbx.cli.say").note("no changes")
-      end
-      return sound and (result.code or 0) or nil
+    local record = launch.changeset.record
+    local applied_before = #record.undos
+    if record.count > 0 then
+      local keeping = session.box.keeping --[[@as sbx.Keeping]]
+      keeping.unasked = keeping.unasked or how.unasked
+      sound = require("sbx.cli.review").after_run(launch.changeset, {
+        recipe = sound and session.recipe or nil,
+        keeping = keeping,
+        result = result,
+        terminal = how.terminal,
+      }) and sound
     end
-    local keeping = session.box.keeping --[[@as sbx.Keeping]]
-    keeping.unasked = keeping.unasked or how.unasked
-    sound = require("sbx.cli.review").after_run(launch.changeset, {
-      recipe = sound and session.recipe or nil,
-      keeping = keeping,
-      result = result,
-      unstarted = how.unstarted == true,
-      terminal = how.terminal,
-    }) and sound
+    if #record.undos > applied_before then
+      require("sbx.changeset.store").expire()
+    elseif #record.undos == applied_before and record.count == 0 and not how.unstarted then
+      require("sbx.cli.say").note("no changes")
+    end
+    launch.changeset:remove_if_spent()
   end
   return sound and (result.code or 0) or nil
 end

@@ -165,7 +165,6 @@ end
 ---@field recipe? sbx.Recipe nil if its hook has failed, and nothing may be decided
 ---@field keeping sbx.Keeping
 ---@field result sbx.Outcome
----@field unstarted boolean
 ---@field terminal? sbx.Terminal
 
 ---@param changeset sbx.Changeset
@@ -190,13 +189,12 @@ local function decide(changeset, ending)
   end
 end
 
----@param changeset sbx.Changeset whose run has ended
+---@param changeset sbx.Changeset whose run has ended, and has left changes
 ---@param ending sbx.Ending
 ---@return boolean sound false if something failed, which has been said
 function M.after_run(changeset, ending)
   local record, sound = changeset.record, true
-  local applied_before = #record.undos
-  if record.count > 0 and ending.recipe then
+  if ending.recipe then
     local ok, failure = xpcall(decide, problem.locate, changeset, ending)
     if not ok then
       ---@cast failure sbx.Problem
@@ -211,14 +209,6 @@ function M.after_run(changeset, ending)
       applying.command("status", changeset),
       applying.command("apply", changeset)
     )
-  else
-    if #record.undos == applied_before and not ending.unstarted then
-      say.note("no changes")
-    end
-    changeset:remove_if_spent()
-  end
-  if #record.undos > applied_before then
-    require("sbx.changeset.store").expire()
   end
   return sound
 end
