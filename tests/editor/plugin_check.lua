@@ -212,6 +212,35 @@ ex("Sbx run yes"); await(function() return vim.fn.line("$") > 5000 end)
 press("i"); press("<C-c>"); hears("ended by signal 2")]])
   end)
 
+  it("lets no late answer take the keys of a person who has moved on", function()
+    local steps = [[
+vim.g.sbx = { program = vim.env.HOME .. "/slow" }
+local function late(ask, answered)
+  local server = vim.api.nvim_get_proc_children(vim.uv.getpid())[1]
+  write("../hold", ""); if server then vim.uv.kill(server, "sigstop") end
+  ask(); ex("new"); press("ia")
+  os.remove("../hold"); if server then vim.uv.kill(server, "sigcont") end
+  await(function() return vim.fn.bufname() ~= "" or answered() end)
+  press("ax"); equal({ "", "aax" }, { vim.fn.bufname(), screen() }); ex("bwipeout!")
+end
+local function typed(line) return function() ex(line) end end
+local function told(words) return function() return table.concat(said):find(words, 1, true) end end
+late(typed("Sbx run touch a"), told("exited 0"))
+late(typed("Sbx diff"), told("moved on, so the diff of a was not shown"))
+late(function() point("+ a"); press("<CR>") end, told("the diff of a was not shown"))
+late(function() point("+ a"); press("s") end, told("the summary was not shown"))
+late(typed("Sbx discard"), told("nothing was discarded"))
+late(typed("Sbx apply"), told("nothing was applied"))
+write("a", "mine"); late(typed("Sbx apply a"), told("nothing was forced"))
+ex("Sbx close"); hears("has its 1 change")
+await(function() return not vim.api.nvim_get_proc_children(vim.uv.getpid())[1] end)
+late(typed("Sbx resume run"), told("the list of run was not shown"))
+ex("Sbx"); sees("~ a"); equal({ {}, "mine" }, { asked, read("a") })]]
+    local slow =
+      [[printf '%s\n' '#!/bin/sh' 'while [ -e ~/hold ]; do sleep 0.01; done' 'exec sbx "$@"' >~/slow]]
+    edit(steps, slow .. "; chmod +x ~/slow")
+  end)
+
   it("completes, checks its health, and has help for every subcommand", function()
     edit(
       [[

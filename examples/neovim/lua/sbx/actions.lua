@@ -1,10 +1,17 @@
 ---Apply, discard and undo, with their questions, and what they mean for open buffers.
+local focus = require("sbx.focus")
 local rows = require("sbx.rows")
 local text = require("sbx.text")
 
 local M = {}
 
 local MAX_NAMED = 8
+
+---@class sbx.nvim.How
+---@field origin sbx.nvim.Focus
+---@field force? boolean ask nothing
+---@field ask? boolean the person has not pointed at these very paths
+---@field done? function called if it worked
 
 ---@param heading string
 ---@param items string[]
@@ -115,11 +122,11 @@ end
 ---@param sandbox sbx.nvim.Sandbox
 ---@param verb "apply"|"undo"|"discard"
 ---@param paths string[]?
----@param force boolean?
----@param done function? called if it worked
-local function perform(sandbox, verb, paths, force, done)
+---@param how sbx.nvim.How
+local function perform(sandbox, verb, paths, how)
   local before, count = open_files(), paths and verb ~= "undo" and #covered(sandbox, paths)
-  sandbox:request(verb, { paths = paths, force = force or nil }, function(failure, result)
+  local force = verb ~= "discard" and how.force or nil
+  sandbox:request(verb, { paths = paths, force = force }, function(failure, result)
     local unsaved = reload(before, sandbox.project) -- a failure may have come half way
     sandbox:refresh(function()
       if not failure then
@@ -127,8 +134,8 @@ local function perform(sandbox, verb, paths, force, done)
         local message = past
           .. " "
           .. text.count(result.count > 0 and count or result.count, "change")
-        if done then
-          done()
+        if how.done then
+          how.done()
         end
         if unsaved[1] then
           message = message .. "; unsaved, so not reloaded: " .. table.concat(unsaved, ", ")
@@ -138,17 +145,15 @@ local function perform(sandbox, verb, paths, force, done)
         text.say(failure.message, "ERROR")
       elseif force then
         text.say(failure.message .. "; force never drops the host's commits", "ERROR")
-      elseif confirm_force(sandbox, verb, paths, failure) then
-        perform(sandbox, verb, paths, true, done)
+      elseif
+        how.origin:is_kept("nothing was forced: " .. failure.message)
+        and confirm_force(sandbox, verb, paths, failure)
+      then
+        perform(sandbox, verb, paths, vim.tbl_extend("force", how, { force = true }))
       end
     end)
   end)
 end
-
----@class sbx.nvim.How
----@field force? boolean ask nothing
----@field ask? boolean the person has not pointed at these very paths
----@field done? function
 
 ---@param sandbox sbx.nvim.Sandbox
 ---@param units sbx.nvim.Row[]
@@ -183,8 +188,12 @@ function M.apply(sandbox, paths, how)
     local advice = "Apply anyway? The files change, and these buffers stay as they are."
     vim.list_extend(question, listing("You have unsaved edits in:", unsaved, advice))
   end
-  if how.force or not question[1] or text.confirm(question, "&Apply") then
-    perform(sandbox, "apply", paths, how.force, how.done)
+  if
+    how.force
+    or not question[1]
+    or how.origin:is_kept("nothing was applied") and text.confirm(question, "&Apply")
+  then
+    perform(sandbox, "apply", paths, how)
   end
 end
 
@@ -194,8 +203,12 @@ end
 function M.discard(sandbox, paths, how)
   local units = covered(sandbox, paths)
   local heading = ("Discard %s for good?"):format(text.count(#units, "change"))
-  if how.force or text.confirm(listing(heading, (describe(sandbox, units))), "&Discard") then
-    perform(sandbox, "discard", paths, nil, how.done)
+  local question = listing(heading, (describe(sandbox, units)))
+  if
+    how.force
+    or how.origin:is_kept("nothing was discarded") and text.confirm(question, "&Discard")
+  then
+    perform(sandbox, "discard", paths, how)
   end
 end
 
@@ -203,7 +216,7 @@ end
 ---@param paths string[]?
 ---@param force boolean?
 function M.undo(sandbox, paths, force)
-  perform(sandbox, "undo", paths, force)
+  perform(sandbox, "undo", paths, { force = force, origin = focus.note() })
 end
 
 return M

@@ -1,6 +1,7 @@
 ---The subcommands of :Sbx.
 local actions = require("sbx.actions")
 local config = require("sbx.config")
+local focus = require("sbx.focus")
 local rows = require("sbx.rows")
 local sandboxes = require("sbx.sandbox")
 local text = require("sbx.text")
@@ -12,6 +13,7 @@ local M = {}
 ---@field line string the same, as it was typed
 ---@field bang boolean
 ---@field mods table
+---@field origin sbx.nvim.Focus
 
 ---@type table<string, fun(call: sbx.nvim.Call)>
 local COMMANDS = {}
@@ -60,14 +62,14 @@ function COMMANDS.run(call)
   argv[#argv + 1] = call.line
   in_sandbox(call, nil, function(sandbox)
     local title = vim.fn.strcharpart(call.line, 0, 40)
-    require("sbx.terminal").run(sandbox, { argv = argv, title = title, mods = call.mods })
+    require("sbx.terminal").run(sandbox, { argv = argv, title = title }, call)
   end)
 end
 
 function COMMANDS.shell(call)
   in_sandbox(call, nil, function(sandbox)
-    local what = { argv = shell(), title = "shell", interactive = true, mods = call.mods }
-    require("sbx.terminal").run(sandbox, what)
+    local what = { argv = shell(), title = "shell", interactive = true }
+    require("sbx.terminal").run(sandbox, what, call)
   end)
 end
 
@@ -81,8 +83,7 @@ function COMMANDS.agent(call)
       return text.say(name .. " has no program of its own; use :Sbx run", "ERROR")
     end
     local argv = vim.list_extend(vim.deepcopy(sandbox.command), call.words)
-    local what = { argv = argv, title = name, interactive = true, mods = call.mods }
-    require("sbx.terminal").run(sandbox, what)
+    require("sbx.terminal").run(sandbox, { argv = argv, title = name, interactive = true }, call)
   end)
 end
 
@@ -112,7 +113,9 @@ local function reopen(call, kept)
     call.words[2] or earlier,
     { name = kept.name, cwd = kept.project },
     function(sandbox)
-      require("sbx.list").open(sandbox, call.mods)
+      if call.origin:is_kept(("the list of %s was not shown; see :Sbx"):format(sandbox.name)) then
+        require("sbx.list").open(sandbox, call.mods)
+      end
     end
   )
 end
@@ -135,6 +138,8 @@ function COMMANDS.resume(call)
       return text.say(failure or none, (failure or name) and "ERROR" or "WARN")
     elseif not kept[2] then
       return reopen(call, kept[1])
+    elseif not call.origin:is_kept("nothing was resumed") then
+      return
     end
     vim.ui.select(kept, {
       prompt = "Resume which changeset?",
@@ -144,6 +149,7 @@ function COMMANDS.resume(call)
       end,
     }, function(chosen)
       if chosen then
+        call.origin = focus.note() -- a picker may have moved it
         reopen(call, chosen)
       end
     end)
@@ -183,7 +189,7 @@ function COMMANDS.diff(call)
     local diff = require("sbx.diff")
     for _, row in ipairs(path and sandbox.changes or diff.comparable(sandbox)) do
       if row.path == (path or row.path) then
-        return diff.open(sandbox, row --[[@as sbx.nvim.Row]])
+        return diff.open(sandbox, row --[[@as sbx.nvim.Row]], call.origin)
       end
     end
     text.say(path and "no change at " .. text.short(path, sandbox.project) or "no file to compare")
@@ -201,7 +207,7 @@ for _, verb in ipairs({ "apply", "discard" }) do
       if not chosen[1] then
         return text.say("no changes")
       end
-      actions[verb](sandbox, chosen, { force = call.bang, ask = not paths })
+      actions[verb](sandbox, chosen, { force = call.bang, ask = not paths, origin = call.origin })
     end)
   end
 end
@@ -232,7 +238,13 @@ function M.execute(given)
     return text.say(mistake or ("there is no :Sbx %s; see :help :Sbx"):format(name), "ERROR")
   end
   local line = given.args:gsub("^%s*%S+%s*", "")
-  COMMANDS[name]({ words = given.fargs, line = line, bang = given.bang, mods = given.smods })
+  COMMANDS[name]({
+    words = given.fargs,
+    line = line,
+    bang = given.bang,
+    mods = given.smods,
+    origin = focus.note(),
+  })
 end
 
 return M

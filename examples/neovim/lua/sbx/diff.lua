@@ -1,6 +1,7 @@
 ---One change side by side, in a tab page that the next one uses again. Both sides are copies, so
 ---no plugin, language server or modeline takes the sandbox's text for a file of yours.
 local actions = require("sbx.actions")
+local focus = require("sbx.focus")
 local rows = require("sbx.rows")
 local sides = require("sbx.sides")
 local text = require("sbx.text")
@@ -66,29 +67,29 @@ local function keys_for(sandbox, row, shown)
     if not other then
       return text.say(by > 0 and "this is the last file" or "this is the first file")
     end
-    M.open(sandbox, other)
+    M.open(sandbox, other, focus.note())
   end
   local function settle(action)
-    local index, buffer = position(sandbox, row.path), vim.api.nvim_get_current_buf()
+    local index, origin = position(sandbox, row.path), focus.note()
     action(sandbox, { row.path }, {
+      origin = origin,
       done = function()
         local all = M.comparable(sandbox)
-        if vim.api.nvim_get_current_buf() ~= buffer then
-          return -- the person has moved on
+        if not origin:is_kept() then
+          return
         elseif all[1] then
-          return M.open(sandbox, all[math.min(index or 1, #all)])
+          return M.open(sandbox, all[math.min(index or 1, #all)], origin)
         end
         M.close()
       end,
     })
   end
-  local function apply_if_unchanged(...)
-    local arguments = { ... }
+  local function apply_if_unchanged(_, paths, how)
     sides.load(sandbox, row, function(_, inside)
       if vim.deep_equal(inside.lines, shown) then
-        return actions.apply(unpack(arguments))
+        return actions.apply(sandbox, paths, how)
       end
-      M.open(sandbox, row)
+      M.open(sandbox, row, how.origin)
       text.say("not applied: the sandbox has changed it again, to this", "WARN")
     end)
   end
@@ -135,15 +136,16 @@ end
 
 ---@param sandbox sbx.nvim.Sandbox
 ---@param row sbx.nvim.Row
-function M.open(sandbox, row)
+---@param origin sbx.nvim.Focus
+function M.open(sandbox, row, origin)
   latest = latest + 1
-  local turn = latest
+  local turn, name = latest, text.short(row.path, sandbox.project)
   sides.load(sandbox, row, function(host, inside)
-    if turn ~= latest then
+    if turn ~= latest or not origin:is_kept(("the diff of %s was not shown"):format(name)) then
       return
     end
     make_windows()
-    local name, warning = text.short(row.path, sandbox.project), rows.warning(row)
+    local warning = rows.warning(row)
     local _, syntax = pcall(vim.filetype.match, { filename = row.path:match("[^/]*$") })
     for index, side in ipairs({ host, inside }) do
       local whose = index == 1 and "host" or "sandbox"

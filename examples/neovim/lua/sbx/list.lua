@@ -1,5 +1,6 @@
 ---The buffer that lists a sandbox's changes. It keeps looking for as long as it is on the screen.
 local actions = require("sbx.actions")
+local focus = require("sbx.focus")
 local rows = require("sbx.rows")
 local text = require("sbx.text")
 
@@ -155,16 +156,19 @@ function List:act(action, all)
   if not chosen[1] then
     return text.say(all and "no changes" or "put the cursor on a change")
   end
-  action(self.sandbox, rows.paths(chosen), { ask = ask })
+  action(self.sandbox, rows.paths(chosen), { ask = ask, origin = focus.note() })
 end
 
 ---What `sbx status` says, which for a repository is its commits and branches.
 ---@param sandbox sbx.nvim.Sandbox
 ---@param path? string
 function M.summarize(sandbox, path)
+  local origin = focus.note()
   require("sbx.config").call({ "status", sandbox.name, "--", path }, function(failure, output)
     if failure or output == "" then
       return text.say(failure or "no changes", failure and "ERROR" or nil)
+    elseif not origin:is_kept("the summary was not shown") then
+      return
     end
     local buffer, lines = text.buffer(sandbox.name .. "/summary"), text.lines(output)
     text.fill(buffer, lines)
@@ -191,7 +195,7 @@ function List:enter()
     self.opened[row.path] = not self.opened[row.path]
     self:draw()
   elseif row then
-    require("sbx.diff").open(self.sandbox, row)
+    require("sbx.diff").open(self.sandbox, row, focus.note())
   end
 end
 

@@ -41,11 +41,19 @@ local function show(sandbox, buffer, mods)
 end
 
 ---@param sandbox sbx.nvim.Sandbox
----@param what { argv: string[], title: string, interactive?: boolean, mods: table }
-function M.run(sandbox, what)
+---@param what { argv: string[], title: string, interactive?: boolean }
+---@param call sbx.nvim.Call
+function M.run(sandbox, what, call)
   local buffer, job = text.buffer(sandbox.name .. "/" .. what.title, true), nil
   vim.b[buffer].sbx = sandbox.id
-  show(sandbox, buffer, what.mods)
+  local has_focus = call.origin:is_kept()
+  if has_focus then
+    show(sandbox, buffer, call.mods)
+  else
+    vim.api.nvim_win_call(0, function()
+      show(sandbox, buffer, call.mods)
+    end)
+  end
   local channel = vim.api.nvim_open_term(buffer, {
     force_crlf = false,
     on_input = function(_, _, _, data)
@@ -114,8 +122,10 @@ function M.run(sandbox, what)
     env = { TERM = "xterm-256color", COLORTERM = vim.o.termguicolors and "truecolor" },
     pty = { rows = rows, columns = columns },
   }, { on_output = write, on_exit = on_exit })
-  vim.cmd("normal! G") -- the window follows the output
-  if what.interactive then
+  vim.api.nvim_win_call(vim.fn.win_findbuf(buffer)[1], function()
+    vim.cmd("normal! G") -- the window follows the output
+  end)
+  if what.interactive and has_focus then
     vim.cmd.startinsert()
   end
 end
