@@ -374,6 +374,25 @@ open("f", "w")']]
     )
   end)
 
+  it("has a conflict for a host edit in the run's first clock tick", function()
+    World.write(
+      w.base .. "/test.lua",
+      [[local sbx, process = require("sbx"), require("sbx.core.process")
+      local now, project = process.now, os.getenv("HOME") .. "/project"
+      process.now = function() return now() + 8000000 end -- so that files' dates lag on any kernel
+      local changeset <close> = assert(sbx.diff.create("~/c"))
+      assert(changeset:record(project, function(directory)
+        assert(io.open("f", "w")):write("host"):close()
+        os.execute(("cd %s; mkdir -p live$OLDPWD; echo inside >live$OLDPWD/f"):format(directory))
+      end))
+      for _, change in ipairs(changeset:changes()) do
+        if change.relative == "f" then print(change.conflict) end
+      end]]
+    )
+    local script = "echo old >f; LUA_CPATH=%s/bin/?.so lua5.4 $BASE/test.lua"
+    assert.equal("true\n", (w:sh(script:format(World.scratch))))
+  end)
+
   it("is there for Lua as sbx.diff", function()
     World.write(
       w.base .. "/test.lua",

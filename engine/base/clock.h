@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 #include <time.h>
+#include <unistd.h>
 
 #define SBX_SECOND INT64_C(1000000000)
 #define SBX_MILLISECOND INT64_C(1000000)
@@ -26,6 +27,14 @@ static inline int64_t sbx_now(clockid_t clock)
     struct timespec now;
     (void)clock_gettime(clock, &now);
     return sbx_nanoseconds(now);
+}
+
+/* Waits until files are dated after `time`. It gives up in case the clock has been set back. */
+static inline void sbx_await_tick(int64_t time)
+{
+    for (int64_t slept = 0; slept < 2 * SBX_LONGEST_TICK && sbx_now(CLOCK_REALTIME_COARSE) <= time;
+         slept += SBX_MILLISECOND)
+        (void)usleep(1000);
 }
 
 #endif

@@ -224,6 +224,12 @@ static int fs_now(lua_State *L)
     return 1;
 }
 
+static int fs_await_tick(lua_State *L)
+{
+    sbx_await_tick(luaL_checkinteger(L, 1));
+    return 0;
+}
+
 int luaopen_sbx_core_fs(lua_State *L)
 {
     static const luaL_Reg methods[] = { { "fd", handle_fd }, { "close", handle_close }, { 0 } };
@@ -242,6 +248,7 @@ int luaopen_sbx_core_fs(lua_State *L)
                                           { "write", fs_write },
                                           { "lock", fs_lock },
                                           { "now", fs_now },
+                                          { "await_tick", fs_await_tick },
                                           { "chown", fs_chown },
                                           { 0 } };
     sbx_define_class(L, HANDLE, methods);

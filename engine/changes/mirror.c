@@ -93,12 +93,9 @@ static int stamp_entry(struct sbx_file entry, struct statx *st, uint64_t *stamp)
 /* Returns whether it waited. Once is enough for all that was written before this call began. */
 static bool await_tick(struct mirror *mirror)
 {
-    int64_t now = sbx_now(CLOCK_REALTIME);
     if (mirror->waited)
         return false;
-    for (int64_t slept = 0; slept < 2 * SBX_LONGEST_TICK && sbx_now(CLOCK_REALTIME_COARSE) <= now;
-         slept += SBX_MILLISECOND)
-        (void)usleep(1000);
+    sbx_await_tick(sbx_now(CLOCK_REALTIME));
     return mirror->waited = true;
 }
 

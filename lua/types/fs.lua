@@ -29,6 +29,7 @@
 ---@field chmod fun(path: string, mode: integer): boolean?, string?, string?
 ---@field chown fun(path: string, uid: integer, gid: integer): boolean?, string?, string?
 ---@field now fun(): integer a time before that of any change to a file from now on
+---@field await_tick fun(time: integer) waits until any change to a file is dated after `time`
 ---@field remove_tree fun(path: string): boolean?, string?, string?
 ---@field read fun(path: string, most?: integer): string?, string?, string?
 ---@field write fun(path: string, text: string, way?: "setting"|"durable"): boolean?, string?, string?

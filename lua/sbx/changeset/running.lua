@@ -56,6 +56,19 @@ function Changeset:begin_run(run, layer)
   return directory
 end
 
+---The clock that dates files lags by a tick, so a host edit made just now could look older than
+---the run, and be no conflict.
+---@param changeset sbx.Changeset
+local function await_later_dates(changeset)
+  local file, since = changeset:own("record.json"), changeset.record.since
+  -- From Linux 6.13, changing a file whose times were just read brings that clock up to date.
+  local stat = fs.stat(file)
+  stat = stat and fs.chmod(file, stat.mode) and fs.stat(file)
+  if not stat or stat.ctime <= since then
+    fs.await_tick(since)
+  end
+end
+
 ---Notes what the scan must know of the run's view. Call it before the command starts.
 ---@param view table<"hidden"|"protected"|"overlays", string[]>
 function Changeset:note_view(view)
@@ -67,6 +80,7 @@ function Changeset:note_view(view)
     self.record[key] = paths.sorted(set)
   end
   self:save()
+  await_later_dates(self)
   self:yield_turn()
 end
 
