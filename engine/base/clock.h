@@ -29,10 +29,13 @@ static inline int64_t sbx_now(clockid_t clock)
     return sbx_nanoseconds(now);
 }
 
-/* Waits until files are dated after `time`. It gives up in case the clock has been set back. */
+/*
+ * Waits until files are dated after `time`. A stalled CPU can hold the clock up for five ticks, so
+ * only after ten is it taken to have been set back.
+ */
 static inline void sbx_await_tick(int64_t time)
 {
-    for (int64_t slept = 0; slept < 2 * SBX_LONGEST_TICK && sbx_now(CLOCK_REALTIME_COARSE) <= time;
+    for (int64_t slept = 0; slept < 10 * SBX_LONGEST_TICK && sbx_now(CLOCK_REALTIME_COARSE) <= time;
          slept += SBX_MILLISECOND)
         (void)usleep(1000);
 }
