@@ -62,9 +62,9 @@ end
 local function await_later_dates(changeset)
   local file, since = changeset:own("record.json"), changeset.record.since
   -- From Linux 6.13, changing a file whose times were just read brings that clock up to date.
-  local stat = fs.stat(file)
-  stat = stat and fs.chmod(file, stat.mode) and fs.stat(file)
-  if not stat or stat.ctime <= since then
+  local before = fs.stat(file)
+  local after = before and fs.chmod(file, before.mode) and fs.stat(file)
+  if not after or after.ctime <= since then
     fs.await_tick(since)
   end
 end
